@@ -1,0 +1,1 @@
+"""DQN itself: the network, the loss, the policy and the update."""

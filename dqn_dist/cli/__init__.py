@@ -1,0 +1,1 @@
+"""The commands. Errors become messages and exit codes here."""

@@ -1,0 +1,50 @@
+"""From what was typed to settings."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from dqn_dist.atari.games import find_game, implied_sticky_actions
+from dqn_dist.config.files import read_toml
+from dqn_dist.config.resolve import resolve
+from dqn_dist.config.settings import Settings
+from dqn_dist.errors import InputError
+
+FLAG_KEYS = {
+    "recipe": "recipe",
+    "frames": "run.frames",
+    "minutes": "run.minutes",
+    "seed": "run.seed",
+    "actors": "actors.count",
+}
+
+
+def read_settings(
+    name: str, config: Path | None, changes: Sequence[str], flags: Mapping[str, str | None]
+) -> Settings:
+    """The recipe, overlaid by the file, then by each `--set`, then by the other flags."""
+    game, sticky = find_game(name), implied_sticky_actions(name)
+    settings = resolve(
+        game.id,
+        {} if sticky is None else {"atari.sticky_actions": sticky},
+        read_toml(config.expanduser()) if config else {},
+        read_changes(changes),
+        {FLAG_KEYS[flag]: value for flag, value in flags.items() if value is not None},
+    )
+    if sticky is not None and settings.atari.sticky_actions != sticky:
+        raise InputError(
+            f"{name} stands for atari.sticky_actions = {sticky}, but the settings say "
+            f"{settings.atari.sticky_actions}. Use the plain name, {game.id}."
+        )
+    return settings
+
+
+def read_changes(changes: Sequence[str]) -> dict[str, str]:
+    values = {}
+    for change in changes:
+        key, equals, value = change.partition("=")
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, such as learner.lr=1e-4, but got {change!r}.")
+        if key.strip().lower() == "run.game":
+            raise InputError("The game is not set with --set. Give it as: dqn-dist train GAME")
+        values[key] = value.strip().strip("\"'")
+    return values

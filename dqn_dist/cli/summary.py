@@ -1,0 +1,42 @@
+"""What a run says before it starts and after it ends."""
+
+from pathlib import Path
+
+from dqn_dist.config.settings import Settings
+from dqn_dist.replay.sizes import POOL_BYTES_PER_STEP
+from dqn_dist.reporting.words import count, duration, plural, size
+from dqn_dist.runs.progress import Progress
+from dqn_dist.training.plan import Plan
+
+
+def describe_plan(settings: Settings, plan: Plan, path: Path, metrics_url: str) -> str:
+    run, replay, sticky = settings.run, settings.replay, settings.atari.sticky_actions
+    device = plan.gpu.name if plan.gpu else f"CPU, {plural(plan.threads, 'thread')}"
+    feed = "follows the replay" if plan.pool_steps >= replay.capacity else "draws from the replay"
+    budget = f"{count(run.frames)} frames" + (f" or {run.minutes:g} min" if run.minutes else "")
+    if settings.budget_steps <= replay.warmup:
+        budget += ", which ends within the warm-up, so nothing will be learned"
+    lines = {
+        "game": run.game + (f", with sticky actions at {sticky:g}" if sticky else ""),
+        "recipe": f"{settings.recipe}, seed {run.seed}",
+        "budget": budget,
+        "machine": f"{plural(plan.machine.cores, 'core')}, {size(plan.machine.free_bytes)} free; "
+        f"this run needs about {size(plan.memory_bytes)}",
+        "actors": f"{plan.actors}, each with {plural(settings.actors.emulators, 'emulator')}",
+        "replay": f"{count(replay.capacity)} steps in {plural(plan.shards, 'shard')}; "
+        f"learning starts after {count(replay.warmup * settings.atari.frame_skip)} frames",
+        "learner": f"{device}; its pool of {count(plan.pool_steps)} steps "
+        f"({size(plan.pool_steps * POOL_BYTES_PER_STEP)}) {feed}",
+        "run": str(path),
+        "metrics": metrics_url,
+    }
+    return "\n".join(f"{label:<8} {text}" for label, text in lines.items())
+
+
+def describe_result(progress: Progress, path: Path, *, interrupted: bool) -> str:
+    score = "" if progress.score is None else f" Recent games average {progress.score:,.1f}."
+    return (
+        f"{'Stopped' if interrupted else 'Finished'} after {progress.frames:,} frames and "
+        f"{progress.updates:,} updates, in {duration(progress.seconds)}.{score}\n"
+        f"Weights: {path / 'snapshots' / 'latest.safetensors'}"
+    )

@@ -1,0 +1,1 @@
+"""The only importer of Ray: it moves the roles into processes of their own."""

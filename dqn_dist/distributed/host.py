@@ -1,0 +1,34 @@
+"""The process in which a role lives."""
+
+import ctypes
+import os
+import sys
+from collections.abc import Callable
+
+from dqn_dist.training.runtime import Placement
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+
+
+class Host:
+    """Ray runs one of these for each role, which so needs to know nothing of Ray."""
+
+    def __init__(self, placement: Placement, build: Callable[..., object], *args: object) -> None:
+        if sys.platform == "linux":
+            _keep_freed_memory()
+            if placement.background and not os.environ.get("NOIDLE"):
+                os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+        self._role = build(*args)
+
+    def call(self, method: str, *args: object) -> object:
+        return getattr(self._role, method)(*args)
+
+    def ready(self) -> None:
+        pass
+
+
+def _keep_freed_memory() -> None:
+    """By default glibc unmaps each large tensor, and every update pays to fault the next one in."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, 2**29)

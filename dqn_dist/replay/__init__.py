@@ -1,0 +1,1 @@
+"""Compressed experience and the shards that hold it."""

@@ -1,0 +1,28 @@
+"""A row of `progress.jsonl`. `docs/runs.md` explains each field."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Side = Literal["actors", "learner", "neither"]
+
+
+@dataclass(frozen=True)
+class Progress:
+    seconds: float
+    frames: int
+    updates: int
+    samples: int
+    target_copies: int
+    games: int
+    score: float | None
+    evaluation_score: float | None
+    epsilon: float
+    loss: float | None
+    q: float | None
+    replay_steps: int
+    replay_bytes: int
+    frames_per_second: float
+    seconds_left: float | None
+    actors_waiting: float
+    learner_waiting: float
+    waiting: Side

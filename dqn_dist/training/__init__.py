@@ -1,0 +1,1 @@
+"""The roles (actor, learner, evaluator) and the supervisor that drives them."""

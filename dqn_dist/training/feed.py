@@ -1,0 +1,69 @@
+"""Moves experience from the shards into the learner's pool."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from dqn_dist.agent.pool import Pool
+from dqn_dist.messages import Segment, Stock
+from dqn_dist.replay.codec import decode
+from dqn_dist.training.runtime import Remote
+
+CHUNK_SEGMENTS = 64  # fetched and decoded together: about 30 MB of frames
+
+
+class Feed:
+    """Keeps every stored step equally likely to be trained on, in one of two ways.
+
+    While the replay fits in the pool, the feed *follows* the shards: each segment comes once, and
+    the pool is a copy of the replay. Once it does not, the feed *draws* segments uniformly at
+    random, fast enough that each step drawn is sampled `reuse` times on average before it leaves.
+    """
+
+    def __init__(self, pool: Pool, shards: Sequence[Remote], reuse: float, seed: int) -> None:
+        self._pool, self._shards, self._reuse = pool, shards, reuse
+        self._rng = np.random.default_rng(seed)
+        self._cursors = [0] * len(shards)
+        self._drawing = False
+        self._steps_due = 0.0
+
+    def refresh(self, samples: int) -> None:
+        """Get the pool ready for the next `samples` samples."""
+        stocks = [reply.result() for reply in [shard.call("stock") for shard in self._shards]]
+        if not self._drawing and sum(stock.steps for stock in stocks) > self._pool.capacity_steps:
+            self._drawing = True
+            self._steps_due = self._pool.capacity_steps  # what following left is only the newest
+        if self._drawing:
+            self._steps_due += samples / self._reuse
+            self._draw(stocks)
+        else:
+            self._follow()
+
+    def _follow(self) -> None:
+        behind = list(range(len(self._shards)))
+        while behind:
+            replies = {
+                i: self._shards[i].call("follow", self._cursors[i], CHUNK_SEGMENTS) for i in behind
+            }
+            for i, reply in replies.items():
+                segments, self._cursors[i] = reply.result()
+                self._pool.add([decode(segment) for segment in segments])
+                if len(segments) < CHUNK_SEGMENTS:
+                    behind.remove(i)
+
+    def _draw(self, stocks: Sequence[Stock]) -> None:
+        held = np.array([stock.segments for stock in stocks])
+        mean_steps = sum(stock.steps for stock in stocks) / held.sum()
+        while self._steps_due > 0:
+            count = min(CHUNK_SEGMENTS, math.ceil(self._steps_due / mean_steps))
+            counts = self._rng.multinomial(count, held / held.sum()).tolist()
+            replies = [
+                shard.call("draw", n, int(self._rng.integers(2**63)))
+                for shard, n in zip(self._shards, counts, strict=True)
+                if n
+            ]
+            segments: list[Segment] = [segment for reply in replies for segment in reply.result()]
+            self._rng.shuffle(segments)  # or the first shard's would always be the first to leave
+            self._pool.add([decode(segment) for segment in segments])
+            self._steps_due -= count * mean_steps

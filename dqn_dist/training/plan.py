@@ -1,0 +1,114 @@
+"""Sizes a run to the machine, and refuses one that cannot fit or could not make progress."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from dqn_dist.atari.games import Game
+from dqn_dist.config.settings import Settings
+from dqn_dist.errors import InputError
+from dqn_dist.messages import SEGMENT_STEPS
+from dqn_dist.reporting.words import plural
+from dqn_dist.training import memory
+from dqn_dist.training.machine import Gpu, Machine
+
+MAX_ACTORS_PER_CORE = 4
+_MAX_CPU_THREADS = 16  # a batch of 256 has too little work for more
+_ACTORS_PER_SHARD = 32
+# On a CPU, playing a step costs about as much as training on this many samples.
+_STEP_COST_IN_SAMPLES = 1.2
+
+
+@dataclass(frozen=True)
+class Plan:
+    machine: Machine
+    gpu: Gpu | None
+    actors: int
+    shards: int
+    threads: int  # the learner's
+    pool_steps: int
+    turn_steps: int  # an actor plays this many in one call
+    lead_steps: int
+    round_updates: int  # done together, and on a GPU as one graph
+    call_updates: int  # the most in one call to the learner
+    memory_bytes: int  # an estimate for all processes, with a full replay
+
+
+def make_plan(
+    settings: Settings, game: Game, machine: Machine, find_gpu: Callable[[], Gpu | None]
+) -> Plan:
+    replay, learner = settings.replay, settings.learner
+    # Looking for a GPU can take seconds, so first refuse what would not fit with or without one.
+    _check_actors(settings, machine)
+    memory.fit(
+        settings, game, machine, settings.actors.count or 1, replay.shards or 1, pool_steps=0
+    )
+    gpu = None if learner.device == "cpu" else find_gpu()
+    if learner.device == "cuda" and gpu is None:
+        raise InputError(
+            "learner.device = cuda needs 1 CUDA GPU, and torch finds 0 on this machine. Check the "
+            "driver and that torch is a CUDA build, or use --set learner.device=auto."
+        )
+
+    actors, threads = _share_cores(settings, machine.cores, gpu)
+    shards = replay.shards or max(1, min(-(-actors // _ACTORS_PER_SHARD), replay.capacity // 10**5))
+    actors = settings.actors.count or memory.most_actors(settings, game, machine, actors, shards)
+    pool_steps = memory.choose_pool(settings, game, machine, gpu, actors, shards)
+    round_updates = _round_updates(settings, samples=2048 if gpu else 256)
+    lead_steps = _lead_steps(settings, actors, round_updates)
+    emulators = settings.actors.emulators
+    call_samples = 32_768 if gpu else 1024 * threads  # a few tenths of a second
+    return Plan(
+        machine,
+        gpu,
+        actors,
+        shards,
+        threads,
+        pool_steps,
+        turn_steps=emulators * max(1, min(SEGMENT_STEPS, lead_steps // (2 * emulators))),
+        lead_steps=lead_steps,
+        round_updates=round_updates,
+        call_updates=round_updates * max(1, call_samples // (round_updates * learner.batch_size)),
+        memory_bytes=memory.fit(settings, game, machine, actors, shards, 0 if gpu else pool_steps),
+    )
+
+
+def _check_actors(settings: Settings, machine: Machine) -> None:
+    actors, most = settings.actors.count or 1, MAX_ACTORS_PER_CORE * max(2, machine.cores)
+    if actors > most:
+        raise InputError(
+            f"{actors:,} actors need at least {-(-actors // MAX_ACTORS_PER_CORE):,} cores, and "
+            f"this machine has {plural(machine.cores, 'core')}. Use --actors {most} or fewer."
+        )
+
+
+def _share_cores(settings: Settings, cores: int, gpu: Gpu | None) -> tuple[int, int]:
+    """How many actors and learner threads keep the cores busy."""
+    if gpu:
+        return max(1, cores - 2), settings.learner.threads or 1  # two for all the other roles
+    share = _STEP_COST_IN_SAMPLES / (_STEP_COST_IN_SAMPLES + settings.replay.ratio)
+    actors = max(1, round(cores * share))
+    threads = min(_MAX_CPU_THREADS, max(1, round(cores * (1 - share))))
+    return actors, settings.learner.threads or threads
+
+
+def _round_updates(settings: Settings, samples: int) -> int:
+    """As many updates as fit in `samples` and divide the time between target copies."""
+    most = max(1, min(32, samples // settings.learner.batch_size))
+    return max(n for n in range(1, most + 1) if settings.learner.target_every_updates % n == 0)
+
+
+def _lead_steps(settings: Settings, actors: int, round_updates: int) -> int:
+    replay = settings.replay
+    least = math.ceil(round_updates * settings.learner.batch_size / replay.ratio)
+    if replay.lead is None:
+        # Two turns for each actor keep both sides busy, but the lead stays small beside the replay.
+        turns = 2 * max(2, actors) * settings.actors.emulators * SEGMENT_STEPS
+        return max(least, min(turns, replay.capacity // 10))
+    if replay.lead < least:
+        raise InputError(
+            f"replay.lead = {replay.lead:,} would deadlock: actors would stop before they had "
+            f"played the {least:,} steps that pay for the learner's next round of updates. "
+            f"Raise it to {least:,} or more."
+        )
+    return replay.lead
