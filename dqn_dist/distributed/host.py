@@ -1,11 +1,8 @@
 """The process in which a role lives."""
 
 import ctypes
-import os
 import sys
 from collections.abc import Callable
-
-from dqn_dist.training.runtime import Placement
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
@@ -13,11 +10,9 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 class Host:
     """Ray runs one of these for each role, which so needs to know nothing of Ray."""
 
-    def __init__(self, placement: Placement, build: Callable[..., object], *args: object) -> None:
+    def __init__(self, build: Callable[..., object], *args: object) -> None:
         if sys.platform == "linux":
             _keep_freed_memory()
-            if placement.background and not os.environ.get("NOIDLE"):
-                os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
         self._role = build(*args)
 
     def call(self, method: str, *args: object) -> object:

@@ -6,7 +6,7 @@ import secrets
 import signal
 import site
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -20,7 +20,6 @@ _SWITCHES = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on every system, this keeps all ports on loopback
     "RAY_AUTH_MODE": "token",  # or any user of the machine could run code through those ports
-    "RAY_worker_niceness": "0",
     "RAY_enable_metrics_collection": "0",
     "RAY_prestart_worker_first_driver": "0",
     "OPENBLAS_NUM_THREADS": "1",
@@ -54,12 +53,19 @@ def local_cluster(plan: Plan) -> Iterator[Runtime]:
                 )
             yield RayRuntime()
         finally:
-            started = set(psutil.Process().children(recursive=True)) - others
-            ray.shutdown()
-            for process in started:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
-            psutil.wait_procs(list(started), timeout=1)
+            _shut_down(set(psutil.Process().children(recursive=True)) - others, ray.shutdown)
+
+
+def _shut_down(started: set[psutil.Process], disconnect: Callable[[], None]) -> None:
+    """Ray would wait a second for each daemon, and not at all for its workers."""
+    for process in started & set(psutil.Process().children()):
+        with suppress(psutil.NoSuchProcess):
+            if process.name() not in ("raylet", "gcs_server"):  # needed in order to disconnect
+                process.kill()
+    disconnect()
+    for process in started:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
 
 
 def _private_home(folder: Path) -> dict[str, str]:

@@ -51,7 +51,7 @@ class RayRuntime:
     def start(self, placement: Placement, build: Callable[..., object], *args: object) -> Remote:
         # The plan has shared out the cores already, so Ray is not asked to reserve any.
         host = self._host.options(num_cpus=0, num_gpus=int(placement.gpu), enable_task_events=False)
-        return RayRemote(placement.name, host.remote(placement, build, *args))
+        return RayRemote(placement.name, host.remote(build, *args))
 
     def wait(self, replies: Sequence[Reply], seconds: float) -> list[Reply]:
         by_ref = {cast(RayReply, reply).ref: reply for reply in replies}

@@ -1,5 +1,6 @@
 """Builds the roles that need torch, in their own processes, so that the driver never imports it."""
 
+import os
 from collections.abc import Sequence
 
 from dqn_dist.atari.games import Game
@@ -18,6 +19,9 @@ def actor(
 
 
 def learner(settings: Settings, plan: Plan, game: Game, shards: Sequence[Remote]) -> object:
+    if plan.threads + plan.actors > plan.machine.cores:
+        # Threads that share their cores should sleep, not spin. Torch reads this as it loads.
+        os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     from dqn_dist.training.learner import Learner
 
     _use_threads(plan.threads)

@@ -24,7 +24,6 @@ class Remote(Protocol):
 class Placement:
     name: str
     gpu: bool = False
-    background: bool = False  # gives way to the learner's threads
 
 
 class Runtime(Protocol):

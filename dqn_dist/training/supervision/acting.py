@@ -42,7 +42,7 @@ class Acting:
         self.recent_scores: deque[float] = deque(maxlen=RECENT_GAMES)
         self.games = 0
         for index in range(count):
-            placement = Placement(f"actor {index}", background=True)
+            placement = Placement(f"actor {index}")
             actor = calls.runtime.start(
                 placement, roles.actor, settings, game, shards, index, count
             )

@@ -48,7 +48,7 @@ class Evaluating:
     @cached_property
     def _evaluator(self) -> Remote:
         """Started when first needed, so that it does not slow the start of the run."""
-        placement = Placement("evaluator", background=True)
+        placement = Placement("evaluator")
         return self._calls.runtime.start(placement, roles.evaluator, self._settings, self._game)
 
     def _reported(self, report: EvaluatorReport) -> None:
