@@ -1,0 +1,33 @@
+import numpy as np
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dqn_dist.agent.pool import Pool
+from dqn_dist.replay.sizes import pool_frames
+from tests.support.experience import CPU, numbered_steps
+
+
+@given(
+    capacity=st.integers(64, 150),
+    deliveries=st.lists(st.lists(st.integers(1, 64), min_size=1, max_size=8), max_size=8),
+)
+def test_the_pool_samples_exactly_the_newest_whole_segments_that_fit(capacity, deliveries):
+    torch.manual_seed(0)
+    pool, held, first = Pool(capacity, CPU), [], 0
+    for lengths in deliveries:
+        for length in lengths:
+            held.append(numbered_steps(first, length))
+            first += length
+        pool.add(held[-len(lengths) :])
+        while sum(len(s.actions) for s in held) > capacity or sum(
+            len(s.frames) for s in held
+        ) > pool_frames(capacity):
+            held.pop(0)
+
+        batch = pool.sample(2500)
+        numbers = batch.rewards.long()
+        assert set(numbers.tolist()) == set(np.concatenate([s.rewards for s in held]).tolist())
+        assert torch.equal(batch.actions, numbers % 3)
+        assert torch.equal(batch.endings, numbers % 3)
+        assert torch.equal(batch.frames[..., -1].long(), (numbers[:, None] + torch.arange(5)) % 251)

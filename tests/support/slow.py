@@ -1,0 +1,16 @@
+import time
+
+from dqn_dist.training.roles import learner
+
+
+def slow_learner(*args):
+    """The real learner, held to one update a second."""
+    role = learner(*args)
+    train = role.train
+
+    def slowly(updates):
+        time.sleep(updates)
+        return train(updates)
+
+    role.train = slowly
+    return role
