@@ -1,0 +1,68 @@
+"""One greedy actor, segments included, against bare emulation."""
+
+import time
+from dataclasses import dataclass
+from statistics import median
+
+import torch
+
+from dqn_dist.agent.network import new_network
+from dqn_dist.atari.games import find_game
+from dqn_dist.config.resolve import resolve
+from dqn_dist.messages import Turn
+from dqn_dist.replay.shard import Shard
+from dqn_dist.training.actor import Actor
+
+TURNS, TURN_STEPS = 20, 1024
+
+
+@dataclass
+class _Done:
+    value: object
+
+    def result(self) -> object:
+        return self.value
+
+
+class _LocalShard(Shard):
+    def call(self, method: str, *args: object) -> _Done:
+        return _Done(getattr(self, method)(*args))
+
+    def ready(self) -> _Done:
+        return _Done(None)
+
+
+def measure() -> dict[str, float]:
+    torch.set_num_threads(1)
+    bare, ours = _rates("auto")
+    bare_again, float32 = _rates("float32")
+    return {
+        "bare_emulation_frames_per_second": bare,
+        "actor_frames_per_second": ours,
+        "actor_share_of_bare_emulation": ours / bare,
+        "float32_actor_share_of_bare_emulation": float32 / bare_again,
+    }
+
+
+def _rates(precision: str) -> tuple[float, float]:
+    """Frames a second, bare and in the actor. They alternate, so both meet the same machine."""
+    game = find_game("seaquest")
+    greedy = {"exploration.start": 0, "exploration.end": 0, "actors.precision": precision}
+    settings = resolve(game.id, greedy)
+    actor = Actor(settings, game, [_LocalShard(10**6)], 0, 1)
+    weights = new_network(settings.network, game.actions).weights()
+    console = game.open(seed=0, sticky_actions=0)
+    buttons, bare, ours = console.getMinimalActionSet(), [], []
+    for _ in range(TURNS):
+        start = time.perf_counter()
+        actor.play(Turn(0, TURN_STEPS, 0), weights)
+        ours.append(time.perf_counter() - start)
+
+        start = time.perf_counter()
+        for step in range(TURN_STEPS):
+            for _ in range(4):
+                console.act(buttons[step // 8 % len(buttons)])
+            if console.game_over():
+                console.reset_game()
+        bare.append(time.perf_counter() - start)
+    return 4 * TURN_STEPS / median(bare), 4 * TURN_STEPS / median(ours)
