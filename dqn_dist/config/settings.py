@@ -106,7 +106,7 @@ class ReplaySettings(Table):
     """Steps that actors may run ahead of the learner."""
     pool: CountOrAuto = Field(default=None, ge=SEGMENT_STEPS, le=10**15)
     """Steps that the learner keeps decoded on its device."""
-    pool_reuse: Real = Field(default=2, ge=0.25, le=64)
+    pool_reuse: Real = Field(default=2.0, ge=0.25, le=64)
     """Where the replay outgrows the pool: mean samples from each step drawn into it."""
 
 

@@ -20,6 +20,7 @@ _SWITCHES = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on every system, this keeps all ports on loopback
     "RAY_AUTH_MODE": "token",  # or any user of the machine could run code through those ports
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),
     "RAY_enable_metrics_collection": "0",
     "RAY_prestart_worker_first_driver": "0",
     "OPENBLAS_NUM_THREADS": "1",
@@ -32,7 +33,7 @@ def local_cluster(plan: Plan) -> Iterator[Runtime]:
     # A socket's path may have about 100 bytes, which a long TMPDIR would use up.
     with (
         tempfile.TemporaryDirectory(prefix="dqn-", dir="/tmp", ignore_cleanup_errors=True) as temp,
-        _environment(_SWITCHES | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}),
+        _environment(_SWITCHES),
     ):
         import ray
 
