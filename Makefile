@@ -1,5 +1,6 @@
 # make train GAME=Seaquest [RECIPE=] [FRAMES=] [SEED=] [NAME=] [STORE=] [ARGS=]
-# make test | lint | bench | setup
+# make resume RUN=runs/my-run [FRAMES=] [ARGS=]
+# make test | lint | bench | chaos | setup
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -14,12 +15,12 @@ endif
 # A variable as one shell word, whatever it holds: GAME="Montezuma's Revenge" stays whole.
 quoted = '$(subst ','\'',$(value $1))'
 option = $(if $(value $2),--$1=$(call quoted,$2))
-unexport GAME RECIPE FRAMES SEED NAME STORE ARGS
+unexport GAME RECIPE FRAMES SEED NAME STORE RUN ARGS
 
-.PHONY: help train test lint bench setup
+.PHONY: help train resume test lint bench chaos setup
 
 help:
-	@sed -n '1,2s/^# //p' Makefile
+	@sed -n '1,3s/^# //p' Makefile
 
 train: $(VENV)/.runtime
 	@exec $(BIN)/dqn-dist train $(call quoted,GAME) $(call option,recipe,RECIPE) \
@@ -32,6 +33,10 @@ $(error Name a game, as in: make train GAME=Seaquest)
 endif
 endif
 
+resume: $(VENV)/.runtime
+	$(if $(value RUN),,$(error Name a run, as in: make resume RUN=runs/my-run))
+	@exec $(BIN)/dqn-dist resume $(call quoted,RUN) $(call option,frames,FRAMES) $(value ARGS)
+
 test: setup
 	$(BIN)/pytest $(value ARGS)
 
@@ -43,6 +48,9 @@ lint: setup
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(value ARGS)
+
+chaos: $(VENV)/.runtime
+	$(BIN)/python -m benchmarks.chaos $(value ARGS)
 
 setup: $(VENV)/.dev
 

@@ -7,7 +7,7 @@ from typing import TextIO
 
 import click
 
-from benchmarks import actor, command, peer
+from benchmarks import actor, checkpoint, command, peer
 from dqn_dist.training.machine import find_gpu, find_machine
 
 PARTS = {
@@ -15,6 +15,7 @@ PARTS = {
     "train": command.measure_speed,
     "peer": peer.measure,
     "memory": command.measure_memory,
+    "checkpoint": checkpoint.measure,
 }
 # Each figure that has a target: which way it must lie, and the target on 2 cores with bfloat16.
 TARGETS = {
@@ -24,6 +25,8 @@ TARGETS = {
     "times_stable_baselines3": (">=", 2.5),
     "full_replay_pss_gb": ("<=", 3.5),
     "bytes_per_step": ("<=", 400),
+    "checkpoint_longest_pause_seconds_1M": ("<=", 1),
+    "resume_seconds_1M": ("<=", 30),
 }
 
 

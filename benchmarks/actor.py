@@ -28,9 +28,6 @@ class _LocalShard(Shard):
     def call(self, method: str, *args: object) -> _Done:
         return _Done(getattr(self, method)(*args))
 
-    def ready(self) -> _Done:
-        return _Done(None)
-
 
 def measure() -> dict[str, float]:
     torch.set_num_threads(1)
@@ -49,13 +46,13 @@ def _rates(precision: str) -> tuple[float, float]:
     game = find_game("seaquest")
     greedy = {"exploration.start": 0, "exploration.end": 0, "actors.precision": precision}
     settings = resolve(game.id, greedy)
-    actor = Actor(settings, game, [_LocalShard(10**6)], 0, 1)
+    actor, shard = Actor(settings, game, 0, 1), _LocalShard(10**6)
     weights = new_network(settings.network, game.actions).weights()
     console = game.open(seed=0, sticky_actions=0)
     buttons, bare, ours = console.getMinimalActionSet(), [], []
     for _ in range(TURNS):
         start = time.perf_counter()
-        actor.play(Turn(0, TURN_STEPS, 0), weights)
+        actor.play(Turn(0, TURN_STEPS), weights, shard)
         ours.append(time.perf_counter() - start)
 
         start = time.perf_counter()

@@ -13,20 +13,23 @@ from typing import Any
 import psutil
 
 Row = dict[str, Any]
-STEADY_SECONDS = 90
+STEADY_SECONDS = 120  # takes in one checkpoint
 
 
 class Run:
     def __init__(self, process: psutil.Popen, path: Path) -> None:
         self.process, self.path = process, path
 
+    def newest_row(self) -> Row | None:
+        progress = self.path / "progress.jsonl"
+        lines = progress.read_text().split("\n")[:-1] if progress.exists() else []
+        return json.loads(lines[-1]) if lines else None
+
     def wait_for(self, condition: Callable[[Row], object]) -> Row:
         """The newest row of progress, once it meets the condition."""
-        progress = self.path / "progress.jsonl"
         while self.process.poll() is None:
-            lines = progress.read_text().split("\n")[:-1] if progress.exists() else []
-            if lines and condition(row := json.loads(lines[-1])):
-                return dict(row)
+            if (row := self.newest_row()) and condition(row):
+                return row
             time.sleep(0.2)
         raise SystemExit(f"The run ended early, with exit code {self.process.returncode}.")
 
@@ -35,9 +38,13 @@ class Run:
         return sum(process.memory_full_info().pss for process in family)
 
 
+def launch(*args: str) -> psutil.Popen:
+    return psutil.Popen([sys.executable, "-m", "dqn_dist", *args], stdout=DEVNULL)
+
+
 @contextmanager
 def started(path: Path, *args: str) -> Iterator[Run]:
-    process = psutil.Popen([sys.executable, "-m", "dqn_dist", *args], stdout=DEVNULL)
+    process = launch(*args)
     try:
         yield Run(process, path)
     finally:

@@ -11,3 +11,23 @@ class InputError(DqnError):
 
 class RunError(DqnError):
     """A run that had started could not go on."""
+
+
+class RoleError(RunError):
+    """A role died, hung or raised something unforeseen. A new one can take its place."""
+
+
+class RecurringFaultError(RunError):
+    """Replacing a role does not help."""
+
+
+class StoreError(DqnError):
+    """The store did not do what was asked. It may if asked again."""
+
+
+class DamagedError(DqnError):
+    """Something stored is missing, or is not what was written."""
+
+
+class MissingError(DamagedError):
+    """The store has no such file."""

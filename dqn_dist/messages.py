@@ -40,14 +40,22 @@ class Stock(NamedTuple):
     segments: int = 0
     steps: int = 0
     bytes: int = 0
+    added: int = 0  # segments ever; the next one gets this number
+
+
+class Packed(NamedTuple):
+    """Some of a shard's segments, as a file."""
+
+    data: bytes
+    steps: int
+    cursor: int  # the number of the segment after them
 
 
 class Turn(NamedTuple):
-    """An actor's credit: play these steps of the run, and send what is complete to this shard."""
+    """An actor's credit: play these steps of the run."""
 
     first_step: int
     steps: int
-    shard: int
 
 
 class Delivery(NamedTuple):
@@ -55,14 +63,13 @@ class Delivery(NamedTuple):
 
     arrived_steps: int  # differs from the steps played by what sits in unfinished segments
     scores: list[float]  # of the games that ended
-    stock: Stock  # of the shard, afterwards
+    stock: Stock | None  # of the shard afterwards, unless it was lost
 
 
 class LearnerReport(NamedTuple):
-    """The learner's totals, with means over its latest updates."""
+    """The learner's total, with means over its latest updates."""
 
     updates: int = 0
-    target_copies: int = 0
     loss: float | None = None
     q: float | None = None
 

@@ -11,6 +11,7 @@ class Stream(IntEnum):
     EVALUATOR = 2
     EMULATOR = 3
     POLICY = 4
+    FEED = 5
 
 
 def derive_seed(parent: int, *path: int) -> int:

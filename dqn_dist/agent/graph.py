@@ -12,7 +12,7 @@ class GraphedRound:
     """Call it in place of `updater.run_round`. The pool must already hold some steps."""
 
     def __init__(self, updater: Updater) -> None:
-        # Capture needs cuDNN's choices made and the optimiser's state allocated beforehand.
+        # Capture needs cuDNN's choices made and its workspaces allocated beforehand.
         with updater.rehearsal():
             side = torch.cuda.Stream()
             side.wait_stream(torch.cuda.current_stream())

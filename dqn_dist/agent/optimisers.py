@@ -40,6 +40,10 @@ def new_optimiser(network: nn.Module, settings: LearnerSettings) -> torch.optim.
     parameters, lr, eps = list(network.parameters()), settings.lr, settings.eps
     if settings.optimiser == "adam":
         betas, on_gpu = (0.9, settings.decay), parameters[0].is_cuda
-        return torch.optim.Adam(parameters, lr, betas, eps, fused=True, capturable=on_gpu)
+        adam = torch.optim.Adam(parameters, lr, betas, eps, fused=True, capturable=on_gpu)
+        for p in parameters:  # Adam would make these on its first step, too late to restore them
+            means = {name: torch.zeros_like(p) for name in ("exp_avg", "exp_avg_sq")}
+            adam.state[p] = {"step": torch.zeros((), device=p.device), **means}
+        return adam
     centred = settings.optimiser == "centred_rmsprop"
     return RMSProp(parameters, lr=lr, decay=settings.decay, eps=eps, centred=centred)

@@ -40,6 +40,10 @@ class Pool:
         self._lengths: deque[int] = deque()  # of the segments held, oldest first
         self._next_step = self._next_frame = 0
 
+    def clear(self) -> None:
+        self._lengths.clear()
+        self.steps = 0
+
     def add(self, segments: Sequence[Steps]) -> None:
         if not segments:
             return

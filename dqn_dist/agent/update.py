@@ -26,17 +26,16 @@ class Updater:
         self.optimiser = new_optimiser(network, settings)
         self.dtype = choose_dtype(settings.precision, network.head.weight.device)
         self._pool, self._settings, self._round_updates = pool, settings, round_updates
+        self.target = network
         if settings.target_every_updates:
             self.target = copy.deepcopy(network).requires_grad_(False)
-            self._targets_ahead = round_updates  # it is frozen, so one pass serves the round
-        else:
-            self.target, self._targets_ahead = network, 1
 
-    def run_round(self) -> Tensor:
-        """Return the round's mean loss and mean max-Q, on the device."""
-        size, measures = self._settings.batch_size, []
-        for _ in range(self._round_updates // self._targets_ahead):
-            batch = self._pool.sample(size * self._targets_ahead)
+    def run_round(self, updates: int | None = None) -> Tensor:
+        """Do a round, or only `updates`. Return their mean loss and mean max-Q, on the device."""
+        updates, size, measures = updates or self._round_updates, self._settings.batch_size, []
+        ahead = 1 if self.target is self.network else updates  # one pass serves a frozen target
+        for _ in range(updates // ahead):
+            batch = self._pool.sample(size * ahead)
             states = to_input(batch.frames[:, :-1], self.dtype)
             parts = (x.split(size) for x in (states, batch.actions, self._targets(batch)))
             measures += [self._update(*part) for part in zip(*parts, strict=True)]
@@ -61,12 +60,17 @@ class Updater:
     @contextmanager
     def rehearsal(self) -> Iterator[None]:
         """Rounds run inside leave the weights and the optimiser as they were."""
-        saved = {tensor: tensor.detach().clone() for tensor in self._learned()}
+        saved = [(tensor, tensor.clone()) for tensor in self.learned().values()]
         yield
-        for tensor in self._learned():
-            # State that Adam made during the rehearsal goes back to its starting value.
-            tensor.detach().copy_(saved.get(tensor, torch.tensor(0)))
+        for tensor, before in saved:
+            tensor.copy_(before)
 
-    def _learned(self) -> list[Tensor]:
-        moments = [tensor for state in self.optimiser.state.values() for tensor in state.values()]
-        return [*self.network.parameters(), *moments]
+    def learned(self) -> dict[str, Tensor]:
+        """Every tensor that training changes, by the name that a checkpoint gives it."""
+        tensors = {}
+        for name, parameter in self.network.named_parameters():
+            tensors[f"network.{name}"] = parameter.detach()
+            tensors[f"target.{name}"] = self.target.get_parameter(name).detach()
+            for key, value in self.optimiser.state[parameter].items():
+                tensors[f"optimiser.{name}.{key}"] = value
+        return tensors

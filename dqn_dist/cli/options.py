@@ -1,11 +1,13 @@
 """From what was typed to settings."""
 
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 from dqn_dist.atari.games import find_game, implied_sticky_actions
 from dqn_dist.config.files import read_toml
-from dqn_dist.config.resolve import resolve
+from dqn_dist.config.resolve import KEYS, resolve
 from dqn_dist.config.settings import Settings
 from dqn_dist.errors import InputError
 
@@ -16,6 +18,12 @@ FLAG_KEYS = {
     "seed": "run.seed",
     "actors": "actors.count",
 }
+# The starts of the keys that a resume may change.
+RESUMABLE = (
+    *("run.frames", "run.minutes", "actors.", "replay.shards", "replay.lead", "replay.pool"),
+    *("learner.device", "learner.precision", "learner.threads"),
+    *("evaluation.every_frames", "evaluation.cpu_share", "snapshots.", "checkpoints.", "faults."),
+)
 
 
 def read_settings(
@@ -28,7 +36,7 @@ def read_settings(
         {} if sticky is None else {"atari.sticky_actions": sticky},
         read_toml(config.expanduser()) if config else {},
         read_changes(changes),
-        {FLAG_KEYS[flag]: value for flag, value in flags.items() if value is not None},
+        _read_flags(flags),
     )
     if sticky is not None and settings.atari.sticky_actions != sticky:
         raise InputError(
@@ -36,6 +44,26 @@ def read_settings(
             f"{settings.atari.sticky_actions}. Use the plain name, {game.id}."
         )
     return settings
+
+
+def resumed_settings(
+    stored: Mapping[str, Any], changes: Sequence[str], flags: Mapping[str, str | None]
+) -> Settings:
+    """A run's own settings, with changes to how it is run but none to what it learns."""
+    game = find_game(str(stored.get("run.game", ""))).id
+    before = resolve(game, stored, {"run.minutes": None})  # a time limit is for one command
+    after = resolve(game, stored, {"run.minutes": None}, read_changes(changes), _read_flags(flags))
+    for key in KEYS:
+        if not key.startswith(RESUMABLE) and attrgetter(key)(before) != attrgetter(key)(after):
+            raise InputError(
+                f"{key} cannot change on a resume, because the run would no longer be the one that "
+                "its settings describe. Start a new run for that."
+            )
+    return after
+
+
+def _read_flags(flags: Mapping[str, str | None]) -> dict[str, str]:
+    return {FLAG_KEYS[flag]: value for flag, value in flags.items() if value is not None}
 
 
 def read_changes(changes: Sequence[str]) -> dict[str, str]:

@@ -1,15 +1,16 @@
 """What a run says before it starts and after it ends."""
 
-from pathlib import Path
+import shlex
 
 from dqn_dist.config.settings import Settings
 from dqn_dist.replay.sizes import POOL_BYTES_PER_STEP
 from dqn_dist.reporting.words import count, duration, plural, size
+from dqn_dist.runs.checkpoints import Manifest
 from dqn_dist.runs.progress import Progress
 from dqn_dist.training.plan import Plan
 
 
-def describe_plan(settings: Settings, plan: Plan, path: Path, metrics_url: str) -> str:
+def describe_plan(settings: Settings, plan: Plan, url: str, metrics_url: str) -> str:
     run, replay, sticky = settings.run, settings.replay, settings.atari.sticky_actions
     device = plan.gpu.name if plan.gpu else f"CPU, {plural(plan.threads, 'thread')}"
     feed = "follows the replay" if plan.pool_steps >= replay.capacity else "draws from the replay"
@@ -27,16 +28,25 @@ def describe_plan(settings: Settings, plan: Plan, path: Path, metrics_url: str) 
         f"learning starts after {count(replay.warmup * settings.atari.frame_skip)} frames",
         "learner": f"{device}; its pool of {count(plan.pool_steps)} steps "
         f"({size(plan.pool_steps * POOL_BYTES_PER_STEP)}) {feed}",
-        "run": str(path),
+        "run": url,
         "metrics": metrics_url,
     }
     return "\n".join(f"{label:<8} {text}" for label, text in lines.items())
 
 
-def describe_result(progress: Progress, path: Path, *, interrupted: bool) -> str:
+def describe_checkpoint(settings: Settings, manifest: Manifest) -> str:
+    counters = manifest.counters
+    return (
+        f"Resuming from checkpoint {manifest.number}: both networks and the optimiser after "
+        f"{counters.played_steps * settings.atari.frame_skip:,} frames and {counters.updates:,} "
+        f"updates, and the replay in {plural(len(manifest.replay), 'file')}."
+    )
+
+
+def describe_result(progress: Progress, url: str, *, finished: bool) -> str:
     score = "" if progress.score is None else f" Recent games average {progress.score:,.1f}."
     return (
-        f"{'Stopped' if interrupted else 'Finished'} after {progress.frames:,} frames and "
+        f"{'Finished' if finished else 'Stopped'} after {progress.frames:,} frames and "
         f"{progress.updates:,} updates, in {duration(progress.seconds)}.{score}\n"
-        f"Weights: {path / 'snapshots' / 'latest.safetensors'}"
-    )
+        f"Weights: {url}/snapshots/latest.safetensors"
+    ) + ("" if finished else f"\nTo go on: dqn-dist resume {shlex.quote(url)}")

@@ -1,42 +1,87 @@
-"""What `dqn-dist train` does."""
+"""What `dqn-dist train` and `dqn-dist resume` do."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import click
 
-from dqn_dist.atari.games import all_games
+from dqn_dist.atari.games import find_game
+from dqn_dist.cli.options import resumed_settings
 from dqn_dist.cli.signals import stop_requests
-from dqn_dist.cli.summary import describe_plan, describe_result
+from dqn_dist.cli.summary import describe_checkpoint, describe_plan, describe_result
 from dqn_dist.config.files import to_toml
 from dqn_dist.config.settings import Settings
 from dqn_dist.distributed.local import local_cluster
 from dqn_dist.errors import RunError
-from dqn_dist.reporting.prometheus import metrics_view
+from dqn_dist.reporting.prometheus import MetricsView, metrics_view
 from dqn_dist.reporting.terminal import terminal_view
-from dqn_dist.runs.folder import RunFolder
+from dqn_dist.runs.catalog import read_config
+from dqn_dist.runs.checkpoints import Checkpoint
+from dqn_dist.runs.rewind import reopen
+from dqn_dist.runs.stores.locate import open_store
+from dqn_dist.runs.writer import RunWriter
 from dqn_dist.training.machine import find_gpu, find_machine
-from dqn_dist.training.plan import make_plan
+from dqn_dist.training.plan import Plan, make_plan
 from dqn_dist.training.supervision.supervisor import Supervisor
 
 
 def dry_run(settings: Settings) -> None:
-    make_plan(settings, all_games()[settings.run.game], find_machine(), find_gpu)
+    _plan(settings)
     click.echo(to_toml(settings), nl=False)
 
 
 def train(settings: Settings, store: str, name: str | None, metrics_port: int) -> int:
+    plan = _plan(settings)
+    with metrics_view(metrics_port) as metrics:
+        return _run(settings, plan, RunWriter.create(open_store(store), name, settings), metrics)
+
+
+def resume(
+    location: str, changes: Sequence[str], flags: Mapping[str, str | None], metrics_port: int
+) -> int:
+    store = open_store(location)
+    settings = resumed_settings(read_config(store), changes, flags)
+    plan = _plan(settings)
+    with metrics_view(metrics_port) as metrics:
+        run, kept = reopen(store, settings, click.echo)
+        click.echo(describe_checkpoint(settings, kept[-1].manifest))
+        return _run(settings, plan, run, metrics, kept)
+
+
+def _plan(settings: Settings) -> Plan:
+    return make_plan(settings, find_game(settings.run.game), find_machine(), find_gpu)
+
+
+def _run(
+    settings: Settings,
+    plan: Plan,
+    run: RunWriter,
+    metrics: MetricsView,
+    kept: Sequence[Checkpoint] = (),
+) -> int:
     """Return the exit code: 0, or 128 plus the number of the signal that stopped the run."""
-    game = all_games()[settings.run.game]
-    plan = make_plan(settings, game, find_machine(), find_gpu)
-    with metrics_view(metrics_port) as metrics, stop_requests() as signals:
-        folder = RunFolder.create(store, name, settings)
-        click.echo(describe_plan(settings, plan, folder.path, metrics.url))
-        with (
-            terminal_view(settings.budget_steps * settings.atari.frame_skip) as terminal,
-            local_cluster(plan) as runtime,
-        ):
-            supervisor = Supervisor(settings, plan, game, runtime, folder, [terminal, metrics])
-            try:
+    game, url = find_game(settings.run.game), run.store.url
+    budget_frames = settings.budget_steps * settings.atari.frame_skip
+    with stop_requests() as signals:
+        try:
+            click.echo(describe_plan(settings, plan, url, metrics.url))
+            with terminal_view(budget_frames) as terminal, local_cluster(plan) as runtime:
+                views = terminal, metrics
+                supervisor = Supervisor(settings, plan, game, runtime, run, views, kept)
                 progress = supervisor.run(interrupted=lambda: bool(signals))
-            except RunError as error:
-                raise RunError(f"{error}\nWhat the run saved is in {folder.path}.") from None
-        click.echo(describe_result(progress, folder.path, interrupted=bool(signals)))
+        except RunError as error:
+            raise RunError(f"{error}\nWhat the run saved is in {url}") from None
+        finally:
+            _finish_uploads(run, signals)
+        finished = progress.frames >= budget_frames and not signals
+        with suppress(OSError):  # the terminal may be gone
+            click.echo(describe_result(progress, url, finished=finished))
     return 128 + signals[0] if signals else 0
+
+
+def _finish_uploads(run: RunWriter, signals: list[int]) -> None:
+    if run.uploader.pending and run.uploader.trouble:
+        with suppress(OSError):
+            click.echo("Waiting for the store. Ctrl-C leaves what is pending on local disk.")
+    so_far = len(signals)
+    run.close(give_up=lambda: bool(run.uploader.trouble) and len(signals) > so_far)

@@ -24,18 +24,21 @@ def read_toml(path: Path) -> dict[str, Any]:
     """The file's values by dotted key, such as `learner.lr`. Numbers may be left as text."""
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise InputError(f"{path} is too large for a settings file: the limit is 1 MB.")
-        text = _BARE_VALUE.sub(r'\1"\g<value>"', data.decode("utf-8-sig"))
-        return _flatten(tomllib.loads(text))
+            return parse_toml(file.read(MAX_FILE_BYTES + 1), str(path))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def parse_toml(data: bytes, name: str) -> dict[str, Any]:
+    if len(data) > MAX_FILE_BYTES:
+        raise InputError(f"{name} is too large for a settings file: the limit is 1 MB.")
+    try:
+        return _flatten(tomllib.loads(_BARE_VALUE.sub(r'\1"\g<value>"', data.decode("utf-8-sig"))))
     except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+        raise InputError(f"{name} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
         raise InputError(
-            f'{path} is not valid TOML: {error}. Lines look like lr = 1e-4 or loss = "squared".'
+            f'{name} is not valid TOML: {error}. Lines look like lr = 1e-4 or loss = "squared".'
         ) from error
 
 

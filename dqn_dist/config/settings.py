@@ -161,6 +161,18 @@ class SnapshotSettings(Table):
     """Frames between numbered snapshots."""
 
 
+class CheckpointSettings(Table):
+    every_seconds: Real = Field(default=120.0, ge=1, le=10**9)
+    """Seconds between checkpoints."""
+
+
+class FaultSettings(Table):
+    hang_seconds: Real = Field(default=30.0, ge=1, le=10**9)
+    """An actor or evaluator silent for this long is replaced; a shard or learner, after 4 times."""
+    store_seconds: Real = Field(default=120.0, ge=0, le=10**9)
+    """How long a run that has ended waits for a store that is down."""
+
+
 class Settings(Table):
     format_version: Count = FORMAT_VERSION
     recipe: str
@@ -173,6 +185,8 @@ class Settings(Table):
     learner: LearnerSettings
     evaluation: EvaluationSettings = EvaluationSettings()
     snapshots: SnapshotSettings = SnapshotSettings()
+    checkpoints: CheckpointSettings = CheckpointSettings()
+    faults: FaultSettings = FaultSettings()
 
     @property
     def budget_steps(self) -> int:

@@ -10,16 +10,15 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 class Host:
     """Ray runs one of these for each role, which so needs to know nothing of Ray."""
 
-    def __init__(self, build: Callable[..., object], *args: object) -> None:
+    def prepare(self) -> None:
         if sys.platform == "linux":
             _keep_freed_memory()
+
+    def build(self, build: Callable[..., object], *args: object) -> None:
         self._role = build(*args)
 
     def call(self, method: str, *args: object) -> object:
         return getattr(self._role, method)(*args)
-
-    def ready(self) -> None:
-        pass
 
 
 def _keep_freed_memory() -> None:

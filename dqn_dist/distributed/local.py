@@ -7,7 +7,7 @@ import signal
 import site
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -30,23 +30,19 @@ _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 @contextmanager
 def local_cluster(plan: Plan) -> Iterator[Runtime]:
-    # A socket's path may have about 100 bytes, which a long TMPDIR would use up.
-    with (
-        tempfile.TemporaryDirectory(prefix="dqn-", dir="/tmp", ignore_cleanup_errors=True) as temp,
-        _environment(_SWITCHES),
-    ):
+    with private_ray() as (temp, starting):
         import ray
 
         from dqn_dist.distributed.runtime import RayRuntime
 
         others = set(psutil.Process().children(recursive=True))
         try:
-            with _environment(_private_home(Path(temp))), _stop_signals_held():
+            with starting():
                 ray.init(
                     address="local",
-                    num_cpus=plan.machine.cores,
+                    num_cpus=2 * plan.actors + 2,  # places, with spares for replacements
                     num_gpus=int(plan.gpu is not None),
-                    object_store_memory=(200 + 10 * plan.actors) * 2**20,
+                    object_store_memory=(300 + 10 * plan.actors) * 2**20,
                     include_dashboard=False,
                     logging_level=logging.ERROR,
                     log_to_driver=False,
@@ -55,6 +51,23 @@ def local_cluster(plan: Plan) -> Iterator[Runtime]:
             yield RayRuntime()
         finally:
             _shut_down(set(psutil.Process().children(recursive=True)) - others, ray.shutdown)
+
+
+@contextmanager
+def private_ray() -> Iterator[tuple[str, Callable[[], AbstractContextManager[None]]]]:
+    """Import Ray inside this. It gives a temporary folder, and the context to start nodes in."""
+    # A socket's path may have about 100 bytes, which a long TMPDIR would use up.
+    with (
+        tempfile.TemporaryDirectory(prefix="dqn-", dir="/tmp", ignore_cleanup_errors=True) as temp,
+        _environment(_SWITCHES),
+    ):
+
+        @contextmanager
+        def starting() -> Iterator[None]:
+            with _environment(_private_home(Path(temp))), _stop_signals_held():
+                yield
+
+        yield temp, starting
 
 
 def _shut_down(started: set[psutil.Process], disconnect: Callable[[], None]) -> None:

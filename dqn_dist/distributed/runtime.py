@@ -7,10 +7,11 @@ from typing import Any, cast
 
 import ray
 from ray.exceptions import RayError, RayTaskError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from dqn_dist.distributed.host import Host
-from dqn_dist.errors import DqnError, RunError
-from dqn_dist.training.runtime import Placement, Remote, Reply
+from dqn_dist.errors import DqnError, RoleError
+from dqn_dist.training.runtime import Placement, Remote, Reply, Started
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,9 +25,10 @@ class RayReply:
         except RayTaskError as error:
             if isinstance(error.cause, DqnError):
                 raise error.cause from None
-            raise RunError(f"The {self.name} failed:\n{error.traceback_str}") from None
+            summary = f"The {self.name} failed with {error.cause!r}."
+            raise RoleError(f"{summary}\n{error.traceback_str}") from None
         except RayError as error:
-            raise RunError(f"The {self.name} died. Ray says: {error}") from None
+            raise RoleError(f"The {self.name} died.\nRay says: {error}") from None
 
 
 @dataclass(frozen=True)
@@ -38,20 +40,34 @@ class RayRemote:
         values = (arg.ref if isinstance(arg, RayReply) else arg for arg in args)
         return RayReply(self.name, self.host.call.remote(method, *values))
 
-    def ready(self) -> Reply:
-        return RayReply(self.name, self.host.ready.remote())
-
 
 class RayRuntime:
     """Ray restarts and retries nothing: a call that it repeated could be counted twice."""
 
     def __init__(self) -> None:
-        self._host: Any = ray.remote(Host)
+        self._hosts: dict[str, Any] = {}
+        self._here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), False)
 
-    def start(self, placement: Placement, build: Callable[..., object], *args: object) -> Remote:
-        # The plan has shared out the cores already, so Ray is not asked to reserve any.
-        host = self._host.options(num_cpus=0, num_gpus=int(placement.gpu), enable_task_events=False)
-        return RayRemote(placement.name, host.remote(build, *args))
+    def start(self, placement: Placement, build: Callable[..., object], *args: object) -> Started:
+        name = placement.name
+        role = name.split()[0].title()
+        if role not in self._hosts:  # a class for each, so that `ps` shows ray::Actor and so on
+            self._hosts[role] = ray.remote(type(role, (Host,), {"__module__": Host.__module__}))
+        host = (
+            self._hosts[role]
+            .options(
+                num_cpus=int(placement.roams),
+                num_gpus=int(placement.gpu),
+                scheduling_strategy="DEFAULT" if placement.roams else self._here,
+                enable_task_events=False,
+            )
+            .remote()
+        )
+        placed, built = host.prepare.remote(), host.build.remote(build, *args)
+        return Started(RayRemote(name, host), RayReply(name, placed), RayReply(name, built))
+
+    def stop(self, remote: Remote) -> None:
+        ray.kill(cast(RayRemote, remote).host)
 
     def wait(self, replies: Sequence[Reply], seconds: float) -> list[Reply]:
         by_ref = {cast(RayReply, reply).ref: reply for reply in replies}

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from dqn_dist.messages import Segment, Stock
+from dqn_dist.messages import Packed, Segment, Stock
+from dqn_dist.replay.pack import pack, unpack
 
 
 class Shard:
@@ -31,7 +32,7 @@ class Shard:
         return self.stock()
 
     def stock(self) -> Stock:
-        return Stock(len(self._segments), self._steps, self._bytes)
+        return Stock(len(self._segments), self._steps, self._bytes, self._next)
 
     def follow(self, cursor: int, limit: int) -> tuple[list[Segment], int]:
         """Up to `limit` segments from number `cursor` on, and the cursor to pass next time."""
@@ -43,3 +44,11 @@ class Shard:
         """Segments chosen uniformly at random, with replacement."""
         numbers = np.random.default_rng(seed).integers(self._oldest, self._next, count)
         return [self._segments[number] for number in numbers.tolist()]
+
+    def pack(self, cursor: int, limit: int) -> Packed:
+        segments, cursor = self.follow(cursor, limit)
+        return Packed(pack(segments), sum(segment.steps for segment in segments), cursor)
+
+    def load(self, data: bytes, offset: int, stride: int) -> Stock:
+        """Add every `stride`-th segment of a packed file."""
+        return self.add(unpack(data)[offset::stride])

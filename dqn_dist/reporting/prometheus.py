@@ -25,6 +25,8 @@ SERIES = {
     "dqn_replay_bytes": ("replay_bytes", "Compressed size of the replay."),
     "dqn_actors_waiting_ratio": ("actors_waiting", "Recent share of actors' time without credit."),
     "dqn_learner_waiting_ratio": ("learner_waiting", "Recent share of time with no update owed."),
+    "dqn_restarts_total": ("restarts", "Processes replaced after a fault."),
+    "dqn_pending_uploads": ("pending_uploads", "Files waiting to reach the store."),
 }
 
 

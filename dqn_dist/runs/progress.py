@@ -26,3 +26,5 @@ class Progress:
     actors_waiting: float
     learner_waiting: float
     waiting: Side
+    restarts: int
+    pending_uploads: int

@@ -1,6 +1,9 @@
 """Snapshots: a network's float32 weights in one safetensors file that says how to play them."""
 
+import hashlib
 import json
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -11,8 +14,10 @@ import safetensors.numpy
 from dqn_dist.atari.games import find_game
 from dqn_dist.config.resolve import resolve
 from dqn_dist.config.settings import AtariSettings, Settings
-from dqn_dist.errors import InputError
+from dqn_dist.errors import DamagedError, InputError
 from dqn_dist.messages import Weights
+from dqn_dist.runs.stores.base import Store
+from dqn_dist.runs.stores.folder import FolderStore
 
 FORMAT_VERSION = 1
 
@@ -43,31 +48,62 @@ class Snapshot:
         }
         if self.score is not None:
             metadata["score"] = str(self.score)
+        metadata["sha256"] = _checksum(self.weights, metadata)
         return safetensors.numpy.save(self.weights, metadata)
+
+    @classmethod
+    def from_bytes(cls, data: bytes, name: str) -> Self:
+        """Verifies the checksum. `name` is for messages."""
+        try:
+            weights = safetensors.numpy.load(data)
+            header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+            metadata = header.get("__metadata__", {})
+            if int(metadata.get("format_version", FORMAT_VERSION)) > FORMAT_VERSION:
+                raise InputError(f"{name} was written by a newer release. Upgrade dqn-dist.")
+            paper = resolve(metadata["game"], {"recipe": "nature"})  # stands in for what is absent
+            checksum = metadata.pop("sha256", None)
+            if (checksum or "format_version" in metadata) and checksum != _checksum(
+                weights, metadata
+            ):
+                raise DamagedError(f"{name} is damaged: it does not match its checksum.")
+            preprocessing = json.loads(metadata.get("preprocessing", "{}"))
+            return cls(
+                weights,
+                metadata["game"],
+                int(metadata["frames"]),
+                metadata.get("architecture", paper.network.architecture),
+                AtariSettings.model_validate(paper.atari.model_dump() | preprocessing),
+                float(metadata["score"]) if "score" in metadata else None,
+            )
+        except KeyError as error:
+            raise DamagedError(
+                f"{name} is not a dqn-dist snapshot: it names no {error}."
+            ) from error
+        except (ValueError, TypeError, safetensors.SafetensorError) as error:
+            raise DamagedError(f"{name} is damaged, or is not a snapshot: {error}") from error
 
 
 def read_snapshot(path: str | Path, game: str | None = None) -> Snapshot:
-    """Open a snapshot. If `game` is given, weights that were trained on another are refused."""
-    try:
-        with safetensors.safe_open(path, "numpy") as file:
-            metadata = file.metadata() or {}
-            weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if int(metadata.get("format_version", FORMAT_VERSION)) > FORMAT_VERSION:
-            raise InputError(f"{path} was written by a newer release. Upgrade dqn-dist to open it.")
-        paper = resolve(metadata["game"], {"recipe": "nature"})  # stands in for what is absent
-        preprocessing = json.loads(metadata.get("preprocessing", "{}"))
-        snapshot = Snapshot(
-            weights,
-            metadata["game"],
-            int(metadata["frames"]),
-            metadata.get("architecture", paper.network.architecture),
-            AtariSettings.model_validate(paper.atari.model_dump() | preprocessing),
-            float(metadata["score"]) if "score" in metadata else None,
-        )
-    except KeyError as error:
-        raise InputError(f"{path} is not a dqn-dist snapshot: it names no {error}.") from error
-    except (OSError, ValueError, TypeError, safetensors.SafetensorError) as error:
-        raise InputError(f"Cannot read the snapshot {path}: {error}") from error
+    """Open a file. If `game` is given, weights that were trained on another are refused."""
+    snapshot = Snapshot.from_bytes(FolderStore(Path()).read(str(path)), str(path))
     if game is not None and (wanted := find_game(game).id) != snapshot.game:
         raise InputError(f"{path} was trained on {snapshot.game}, so it cannot play {wanted}.")
     return snapshot
+
+
+def snapshot_key(label: str | int) -> str:
+    """For `latest`, `best` or a number of frames."""
+    return f"snapshots/{label if isinstance(label, str) else format(label, '012')}.safetensors"
+
+
+def numbered_snapshots(run: Store) -> list[int]:
+    matches = (re.fullmatch(r"snapshots/(\d+)\.safetensors", key) for key in run.keys("snapshots"))
+    return sorted(int(match[1]) for match in matches if match)
+
+
+def _checksum(weights: Weights, metadata: Mapping[str, str]) -> str:
+    shapes = {name: [array.dtype.name, *array.shape] for name, array in weights.items()}
+    digest = hashlib.sha256(json.dumps([metadata, shapes], sort_keys=True).encode())
+    for name in sorted(weights):
+        digest.update(weights[name].data)
+    return digest.hexdigest()

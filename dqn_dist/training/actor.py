@@ -1,11 +1,10 @@
 """The actor: plays ε-greedily on many emulators and sends what happened to the replay."""
 
-from collections.abc import Sequence
-
 from dqn_dist.agent.policy import Policy
 from dqn_dist.atari.emulator import open_emulators
 from dqn_dist.atari.games import Game
 from dqn_dist.config.settings import Settings
+from dqn_dist.errors import RoleError
 from dqn_dist.messages import SEGMENT_STEPS, Delivery, Turn, Weights
 from dqn_dist.replay.recorder import Recorder
 from dqn_dist.seeds import Stream, derive_seed
@@ -14,20 +13,14 @@ from dqn_dist.training.runtime import Remote
 
 
 class Actor:
-    """Number `index` of `count`. Each `restart` of it plays with new seeds."""
+    """Number `index` of `count`. Each `start` in a run plays with new seeds."""
 
     def __init__(
-        self,
-        settings: Settings,
-        game: Game,
-        shards: Sequence[Remote],
-        index: int,
-        count: int,
-        restart: int = 0,
+        self, settings: Settings, game: Game, index: int, count: int, start: int = 0
     ) -> None:
-        self._settings, self._shards = settings, shards
+        self._settings = settings
         size = settings.actors.emulators
-        seed = derive_seed(settings.run.seed, Stream.ACTOR, index, restart)
+        seed = derive_seed(settings.run.seed, Stream.ACTOR, index, start)
         self._emulators = open_emulators(game, settings.atari, size, seed)
         self._recorders = [Recorder(SEGMENT_STEPS - i * SEGMENT_STEPS // size) for i in range(size)]
         for emulator, recorder in zip(self._emulators, self._recorders, strict=True):
@@ -41,7 +34,7 @@ class Actor:
         # Actors take every count-th emulator of the run, so that each spans Ape-X's whole ladder.
         self._all_emulators, self._mine = count * size, slice(index, None, count)
 
-    def play(self, turn: Turn, weights: Weights | None) -> Delivery:
+    def play(self, turn: Turn, weights: Weights | None, shard: Remote) -> Delivery:
         """Play exactly the turn's steps, with new `weights` if there are any."""
         if weights is not None:
             self._policy.load(weights)
@@ -60,16 +53,19 @@ class Actor:
                     scores.append(emulator.score)
                     emulator.reset()
                     recorder.begin_game(emulator.stack)
-        return self._send(turn.shard, scores)
+        return self._send(shard, scores)
 
-    def flush(self, shard: int) -> Delivery:
+    def flush(self, shard: Remote) -> Delivery:
         """Send the unfinished segments too."""
         for recorder in self._recorders:
             recorder.cut()
         return self._send(shard, [])
 
-    def _send(self, shard: int, scores: list[float]) -> Delivery:
+    def _send(self, shard: Remote, scores: list[float]) -> Delivery:
         segments = [segment for recorder in self._recorders for segment in recorder.take()]
         # Waiting for the shard's answer is what bounds the experience in flight.
-        stock = self._shards[shard].call("add", segments).result()
+        try:
+            stock = shard.call("add", segments).result()
+        except RoleError:
+            return Delivery(0, scores, None)  # lost with the shard, which is being replaced
         return Delivery(sum(segment.steps for segment in segments), scores, stock)

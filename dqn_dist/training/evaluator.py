@@ -20,12 +20,12 @@ class Evaluator:
     so the score is that of the snapshot itself.
     """
 
-    def __init__(self, settings: Settings, game: Game) -> None:
+    def __init__(self, settings: Settings, game: Game, start: int = 0) -> None:
         self._protocol = protocol = settings.evaluation
         atari = settings.atari.model_copy(
             update={"noop_max": protocol.noop_max, "max_game_frames": protocol.max_game_frames}
         )
-        seed = derive_seed(settings.run.seed, Stream.EVALUATOR)
+        seed = derive_seed(settings.run.seed, Stream.EVALUATOR, start)
         self._emulators = open_emulators(game, atari, min(protocol.games, MAX_EMULATORS), seed)
         self._policy = Policy(
             settings.network.architecture, game.actions, "float32", derive_seed(seed, Stream.POLICY)

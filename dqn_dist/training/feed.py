@@ -1,6 +1,7 @@
 """Moves experience from the shards into the learner's pool."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -21,30 +22,35 @@ class Feed:
     random, fast enough that each step drawn is sampled `reuse` times on average before it leaves.
     """
 
-    def __init__(self, pool: Pool, shards: Sequence[Remote], reuse: float, seed: int) -> None:
-        self._pool, self._shards, self._reuse = pool, shards, reuse
+    def __init__(self, pool: Pool, reuse: float, seed: int) -> None:
+        self._pool, self._reuse = pool, reuse
         self._rng = np.random.default_rng(seed)
-        self._cursors = [0] * len(shards)
+        self.reset()
+
+    def reset(self) -> None:
+        """Start again with an empty pool."""
+        self._pool.clear()
+        self._cursors: defaultdict[int, int] = defaultdict(int)
         self._drawing = False
         self._steps_due = 0.0
 
-    def refresh(self, samples: int) -> None:
+    def refresh(self, shards: Sequence[Remote], samples: int) -> None:
         """Get the pool ready for the next `samples` samples."""
-        stocks = [reply.result() for reply in [shard.call("stock") for shard in self._shards]]
+        stocks = [reply.result() for reply in [shard.call("stock") for shard in shards]]
         if not self._drawing and sum(stock.steps for stock in stocks) > self._pool.capacity_steps:
             self._drawing = True
             self._steps_due = self._pool.capacity_steps  # what following left is only the newest
         if self._drawing:
             self._steps_due += samples / self._reuse
-            self._draw(stocks)
+            self._draw(shards, stocks)
         else:
-            self._follow()
+            self._follow(shards)
 
-    def _follow(self) -> None:
-        behind = list(range(len(self._shards)))
+    def _follow(self, shards: Sequence[Remote]) -> None:
+        behind = list(range(len(shards)))
         while behind:
             replies = {
-                i: self._shards[i].call("follow", self._cursors[i], CHUNK_SEGMENTS) for i in behind
+                i: shards[i].call("follow", self._cursors[i], CHUNK_SEGMENTS) for i in behind
             }
             for i, reply in replies.items():
                 segments, self._cursors[i] = reply.result()
@@ -52,7 +58,7 @@ class Feed:
                 if len(segments) < CHUNK_SEGMENTS:
                     behind.remove(i)
 
-    def _draw(self, stocks: Sequence[Stock]) -> None:
+    def _draw(self, shards: Sequence[Remote], stocks: Sequence[Stock]) -> None:
         held = np.array([stock.segments for stock in stocks])
         mean_steps = sum(stock.steps for stock in stocks) / held.sum()
         while self._steps_due > 0:
@@ -60,7 +66,7 @@ class Feed:
             counts = self._rng.multinomial(count, held / held.sum()).tolist()
             replies = [
                 shard.call("draw", n, int(self._rng.integers(2**63)))
-                for shard, n in zip(self._shards, counts, strict=True)
+                for shard, n in zip(shards, counts, strict=True)
                 if n
             ]
             segments: list[Segment] = [segment for reply in replies for segment in reply.result()]

@@ -8,7 +8,7 @@ from dqn_dist.reporting.words import plural, size
 from dqn_dist.training.machine import Gpu, Machine
 
 MB = 10**6
-_RAY_AND_DRIVER = 600 * MB
+_RAY_AND_DRIVER = 750 * MB
 _WITH_TORCH = 330 * MB  # the learner, the evaluator or an actor
 _SHARD = 80 * MB
 _EMULATOR = 2 * MB

@@ -65,7 +65,7 @@ def make_plan(
         shards,
         threads,
         pool_steps,
-        turn_steps=emulators * max(1, min(SEGMENT_STEPS, lead_steps // (2 * emulators))),
+        turn_steps=emulators * max(1, min(SEGMENT_STEPS, lead_steps // (4 * emulators))),
         lead_steps=lead_steps,
         round_updates=round_updates,
         call_updates=round_updates * max(1, call_samples // (round_updates * learner.batch_size)),
@@ -104,6 +104,7 @@ def _lead_steps(settings: Settings, actors: int, round_updates: int) -> int:
     if replay.lead is None:
         # Two turns for each actor keep both sides busy, but the lead stays small beside the replay.
         turns = 2 * max(2, actors) * settings.actors.emulators * SEGMENT_STEPS
+        turns = int(turns / max(1, replay.ratio / 8))  # a slow learner needs less in hand
         return max(least, min(turns, replay.capacity // 10))
     if replay.lead < least:
         raise InputError(

@@ -1,38 +1,34 @@
 """Builds the roles that need torch, in their own processes, so that the driver never imports it."""
 
 import os
-from collections.abc import Sequence
+from typing import Any
 
-from dqn_dist.atari.games import Game
 from dqn_dist.config.settings import Settings
 from dqn_dist.training.plan import Plan
-from dqn_dist.training.runtime import Remote
 
 
-def actor(
-    settings: Settings, game: Game, shards: Sequence[Remote], index: int, count: int
-) -> object:
+def actor(*args: Any) -> object:
     from dqn_dist.training.actor import Actor
 
     _use_threads(1)
-    return Actor(settings, game, shards, index, count)
+    return Actor(*args)
 
 
-def learner(settings: Settings, plan: Plan, game: Game, shards: Sequence[Remote]) -> object:
+def learner(settings: Settings, plan: Plan, *args: Any) -> object:
     if plan.threads + plan.actors > plan.machine.cores:
         # Threads that share their cores should sleep, not spin. Torch reads this as it loads.
         os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     from dqn_dist.training.learner import Learner
 
     _use_threads(plan.threads)
-    return Learner(settings, plan, game, shards)
+    return Learner(settings, plan, *args)
 
 
-def evaluator(settings: Settings, game: Game) -> object:
+def evaluator(*args: Any) -> object:
     from dqn_dist.training.evaluator import Evaluator
 
     _use_threads(1)
-    return Evaluator(settings, game)
+    return Evaluator(*args)
 
 
 def _use_threads(threads: int) -> None:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 
 class Reply(Protocol):
     def result(self) -> Any:
-        """Wait for the call's value. Raises `RunError` if the role failed or died."""
+        """Wait for the call's value. Raises the role's own `DqnError`, or else `RoleError`."""
 
 
 class Remote(Protocol):
@@ -16,19 +16,25 @@ class Remote(Protocol):
     def call(self, method: str, *args: object) -> Reply:
         """Queue a call. An argument that is itself a `Reply` arrives as its value."""
 
-    def ready(self) -> Reply:
-        """Answers once the role has been built."""
+
+class Started(NamedTuple):
+    remote: Remote
+    placed: Reply  # answers once it has a process, which may have to wait for a machine
+    built: Reply
 
 
 @dataclass(frozen=True)
 class Placement:
     name: str
+    roams: bool = False  # takes a core on any machine, where the others stay beside the driver
     gpu: bool = False
 
 
 class Runtime(Protocol):
-    def start(self, placement: Placement, build: Callable[..., object], *args: object) -> Remote:
+    def start(self, placement: Placement, build: Callable[..., object], *args: object) -> Started:
         """Run `build(*args)` somewhere, and serve its result's methods one call at a time."""
+
+    def stop(self, remote: Remote) -> None: ...
 
     def wait(self, replies: Sequence[Reply], seconds: float) -> list[Reply]:
         """Those that are ready, as soon as one is or the time is up."""

@@ -6,6 +6,7 @@ from dqn_dist.atari.emulator import Emulator
 from dqn_dist.atari.games import find_game
 from dqn_dist.messages import Segment
 from dqn_dist.replay.codec import Steps, decode, encode
+from dqn_dist.replay.pack import unpack
 from dqn_dist.replay.recorder import Recorder
 from dqn_dist.replay.shard import Shard
 from tests.support.experience import numbered_steps
@@ -53,7 +54,7 @@ def test_a_shard_holds_the_newest_whole_segments_that_fit(capacity, deliveries):
         while sum(segment.steps for segment in expected) > capacity:
             expected.pop(0)
         totals = sum(s.steps for s in expected), sum(len(s.block) for s in expected)
-        assert shard.add(new) == (len(expected), *totals)
+        assert shard.add(new) == (len(expected), *totals, number)
         followed, cursor = shard.follow(cursor, 100)
         assert followed == [segment for segment in new if segment in expected]
-    assert shard.follow(0, 1000)[0] == expected
+    assert shard.follow(0, 1000)[0] == unpack(shard.pack(0, 1000).data) == expected

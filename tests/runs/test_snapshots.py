@@ -9,7 +9,7 @@ import torch
 
 from dqn_dist.agent.network import QNetwork
 from dqn_dist.agent.policy import Policy
-from dqn_dist.errors import InputError
+from dqn_dist.errors import DamagedError, DqnError, InputError
 from dqn_dist.runs.snapshots import Snapshot, read_snapshot
 from tests.support.command import ROOT
 from tests.support.settings import make_settings
@@ -69,6 +69,7 @@ def test_a_snapshot_has_the_papers_layout_and_says_how_to_play_it(seaquest):
     }
     assert {array.dtype.name for array in weights.values()} == {"float32"}
     assert '"frame_skip":4' in metadata.pop("preprocessing")
+    assert len(metadata.pop("sha256")) == 64
     assert metadata == {
         "format_version": "1",
         "game": "seaquest",
@@ -90,11 +91,21 @@ def test_absent_metadata_means_the_2015_paper(seaquest):
 )
 def test_newer_and_foreign_files_are_refused(tmp_path, metadata, message):
     safetensors.numpy.save_file({"x": np.zeros(1)}, tmp_path / "file", metadata)
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(DqnError, match=message):
         read_snapshot(tmp_path / "file")
 
 
 def test_a_cut_file_is_refused(seaquest):
     seaquest.write_bytes(seaquest.read_bytes()[:-1])
-    with pytest.raises(InputError, match="Cannot read the snapshot"):
+    with pytest.raises(DamagedError, match="is damaged"):
         read_snapshot(seaquest)
+
+
+def test_no_flipped_bit_changes_a_snapshot_unnoticed():
+    weights = {"head.weight": np.ones((3, 2), np.float32), "head.bias": np.zeros(3, np.float32)}
+    data = Snapshot.of_run(make_settings(), weights, 40).to_bytes()
+    for place in range(len(data)):
+        flipped = bytearray(data)
+        flipped[place] ^= 1
+        with pytest.raises(DqnError):
+            Snapshot.from_bytes(bytes(flipped), "flipped")

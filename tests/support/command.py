@@ -56,3 +56,13 @@ def alive(processes):
         return False
 
     return [process for process in processes if is_alive(process)]
+
+
+def roles_named(role, parent=None):
+    """The live processes of a role, such as "Actor", that descend from this one or `parent`."""
+    found = []
+    for process in alive((parent or psutil.Process()).children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            if "".join(process.cmdline()).startswith(f"ray::{role}"):
+                found.append(process)
+    return found

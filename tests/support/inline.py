@@ -2,7 +2,12 @@
 
 import json
 
-from dqn_dist.runs.folder import RunFolder
+from dqn_dist.errors import DqnError, RoleError
+from dqn_dist.reporting.view import View
+from dqn_dist.runs.rewind import reopen
+from dqn_dist.runs.stores.locate import open_store
+from dqn_dist.runs.writer import RunWriter
+from dqn_dist.training.runtime import Started
 from dqn_dist.training.supervision.supervisor import Supervisor
 from tests.support.settings import plan_for
 
@@ -18,31 +23,36 @@ class InlineReply:
 
 
 class InlineRemote:
-    """Calls run at once, and are answered after the seconds that the runtime gives the method."""
+    """Calls run at once, and are answered after the seconds that the runtime gives the method.
+
+    Set `role` to None to kill it, or `free_at` to a later time to hold up its answers.
+    """
 
     def __init__(self, role, runtime=None):
         self.role, self.runtime, self.free_at = role, runtime or InlineRuntime(), 0.0
 
     def call(self, method, *args):
+        if self.role is None:
+            return InlineReply(error=RoleError("It died."))
         args = [arg.result() if isinstance(arg, InlineReply) else arg for arg in args]
         cost = self.runtime.seconds.get(f"{type(self.role).__name__}.{method}", 0.001)
         self.free_at = max(self.free_at, self.runtime.clock) + cost
         try:
             return InlineReply(getattr(self.role, method)(*args), ready_at=self.free_at)
-        except Exception as error:
+        except DqnError as error:
             return InlineReply(error=error, ready_at=self.free_at)
-
-    def ready(self):
-        return InlineReply()
 
 
 class InlineRuntime:
     def __init__(self, seconds=None):
-        self.seconds, self.clock, self.roles = seconds or {}, 0.0, {}
+        self.seconds, self.clock, self.remotes = seconds or {}, 0.0, {}
 
     def start(self, placement, build, *args):
-        self.roles[placement.name] = build(*args)
-        return InlineRemote(self.roles[placement.name], self)
+        remote = self.remotes[placement.name] = InlineRemote(build(*args), self)
+        return Started(remote, InlineReply(), InlineReply())
+
+    def stop(self, remote):
+        remote.role = None
 
     def wait(self, replies, seconds):
         first = min([self.clock + seconds, *(reply.ready_at for reply in replies)])
@@ -53,13 +63,43 @@ class InlineRuntime:
         return self.clock
 
 
-def train(settings, game, store, runtime=None, name="run", **run_options):
-    """Train to the end, and return the run's folder."""
-    folder = RunFolder.create(str(store), name, settings)
-    plan = plan_for(settings, game)
-    Supervisor(settings, plan, game, runtime or InlineRuntime(), folder).run(**run_options)
-    return folder.path
+class Watcher(View):
+    """Remembers what a run showed."""
+
+    def __init__(self):
+        self.notes, self.now = [], None
+
+    def glance(self, progress):
+        self.now = progress
+
+    def note(self, text):
+        self.notes.append(text)
+
+    def said(self, text):
+        return sum(text in note for note in self.notes)
+
+
+def train(settings, game, store, runtime=None, name="run", watcher=None, **options):
+    """Train to the end, and return the run's place."""
+    run = RunWriter.create(open_store(str(store)), name, settings)
+    _supervise(settings, game, run, runtime, watcher or Watcher(), (), options)
+    return f"{store}/{name}" if isinstance(store, str) else store / name
+
+
+def resume(settings, game, place, runtime=None, watcher=None, **options):
+    watcher = watcher or Watcher()
+    run, kept = reopen(open_store(str(place)), settings, watcher.note)
+    _supervise(settings, game, run, runtime, watcher, kept, options)
+    return watcher
+
+
+def _supervise(settings, game, run, runtime, watcher, kept, options):
+    try:
+        plan, runtime = plan_for(settings, game), runtime or InlineRuntime()
+        Supervisor(settings, plan, game, runtime, run, [watcher], kept).run(**options)
+    finally:
+        run.close()
 
 
 def read_rows(run, name="progress.jsonl"):
-    return [json.loads(line) for line in (run / name).read_text().splitlines()]
+    return [json.loads(line) for line in open_store(str(run)).read(name).split(b"\n")[:-1]]

@@ -8,9 +8,9 @@ def slow_learner(*args):
     role = learner(*args)
     train = role.train
 
-    def slowly(updates):
+    def slowly(updates, *order):
         time.sleep(updates)
-        return train(updates)
+        return train(updates, *order)
 
     role.train = slowly
     return role

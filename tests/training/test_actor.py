@@ -25,9 +25,9 @@ def play_alone(name, steps, **changes):
     """One emulator's random play: the delivery, and the decoded segments in order."""
     settings = make_settings(actors__emulators=1, atari__noop_max=0, **changes)
     shard = Shard(10**5)
-    actor = Actor(settings, find_game(name), [InlineRemote(shard)], 0, 1)
-    delivery = actor.play(Turn(0, steps, 0), None)
-    actor.flush(0)
+    actor = Actor(settings, find_game(name), 0, 1)
+    delivery = actor.play(Turn(0, steps), None, InlineRemote(shard))
+    actor.flush(InlineRemote(shard))
     return delivery, [decode(segment) for segment in shard.follow(0, 1000)[0]]
 
 
@@ -56,13 +56,13 @@ def test_every_sampled_step_is_one_that_an_actor_played(game, pool_steps, monkey
     monkeypatch.setattr(Emulator, "step", watched)
     settings = make_settings(SMALL, ONE_FRAME_STEPS, replay__warmup=5000)
     shards, pool = [InlineRemote(Shard(200)) for _ in range(2)], Pool(pool_steps, CPU)
-    actors = [Actor(settings, game, shards, index, 2) for index in range(2)]
-    feed, paddings = Feed(pool, shards, reuse=2, seed=0), set()
+    actors = [Actor(settings, game, index, 2) for index in range(2)]
+    feed, paddings = Feed(pool, reuse=2, seed=0), set()
     for turn in range(40):
         if turn % 9 == 8:  # an actor dies with segments unfinished
-            actors[0] = Actor(settings, game, shards, 0, 2, restart=turn)
-        actors[turn % 2].play(Turn(0, 97, turn // 3 % 2), None)
-        feed.refresh(64)
+            actors[0] = Actor(settings, game, 0, 2, start=turn)
+        actors[turn % 2].play(Turn(0, 97), None, shards[turn // 3 % 2])
+        feed.refresh(shards, 64)
         for tiles, reward, action, ending in zip(*pool.sample(64), strict=True):
             stamps = tuple(map(read_stamp, untile(tiles).numpy()))
             assert (stamps[:4], action.item(), reward.item(), ending.item(), stamps[1:]) in played
@@ -110,7 +110,7 @@ def test_no_two_emulators_share_a_seed_even_across_neighbouring_runs():
         emulator._console.seed
         for seed, index, restart in itertools.product(range(4), range(4), range(2))
         for emulator in Actor(
-            make_settings(SMALL, ONE_FRAME_STEPS, run__seed=seed), STAMPED, [], index, 4, restart
+            make_settings(SMALL, ONE_FRAME_STEPS, run__seed=seed), STAMPED, index, 4, restart
         )._emulators
     ]
     assert len(set(seeds)) == len(seeds) == 128
@@ -123,8 +123,8 @@ def epsilons_used(monkeypatch, step, **changes):
     monkeypatch.setattr(Policy, "act", lambda p, s, e: used.append(list(e)) or act(p, s, e))
     settings = make_settings(SMALL, ONE_FRAME_STEPS, **changes)
     for index in range(3):
-        actor = Actor(settings, STAMPED, [InlineRemote(Shard(100))], index, 3)
-        actor.play(Turn(step, 4, 0), QNetwork("nips2013", 3).weights())
+        actor = Actor(settings, STAMPED, index, 3)
+        actor.play(Turn(step, 4), QNetwork("nips2013", 3).weights(), InlineRemote(Shard(100)))
     return np.array(used)
 
 

@@ -79,5 +79,5 @@ def test_an_evaluator_that_never_answers_does_not_slow_training(tmp_path):
         seconds.append(
             read_rows(train(settings, LONG_STAMPED, tmp_path, runtime, f"{games}"))[-1]["seconds"]
         )
-    assert "evaluator" in runtime.roles
+    assert "evaluator" in runtime.remotes
     assert seconds[0] == seconds[1]

@@ -26,10 +26,10 @@ def filled_shards():
 def sample_counts(pool_steps, calls):
     torch.manual_seed(0)
     pool = Pool(pool_steps, CPU)
-    feed = Feed(pool, filled_shards(), reuse=1, seed=0)
+    shards, feed = filled_shards(), Feed(pool, reuse=1, seed=0)
     counts = np.zeros(STEPS)
     for _ in range(calls):
-        feed.refresh(500)
+        feed.refresh(shards, 500)
         np.add.at(counts, pool.sample(500).rewards.long().numpy(), 1)
     return counts / counts.mean()
 
@@ -49,11 +49,11 @@ def test_drawing_samples_every_step_equally_whatever_its_shard_or_segment():
 
 def test_following_takes_each_segment_once():
     pool, shards = Pool(6000, CPU), filled_shards()
-    feed = Feed(pool, shards, reuse=1, seed=0)
-    feed.refresh(100)
+    feed = Feed(pool, reuse=1, seed=0)
+    feed.refresh(shards, 100)
     shards[3].role.add([encode(numbered_steps(STEPS, 7))])
-    feed.refresh(100)
-    feed.refresh(100)
+    feed.refresh(shards, 100)
+    feed.refresh(shards, 100)
     assert pool.steps == STEPS + 7
 
 
@@ -61,7 +61,7 @@ def test_following_takes_each_segment_once():
 def test_turnover_follows_the_samples_taken(reuse):
     pool, drawn = Pool(100, CPU), []
     pool.add = lambda segments: drawn.extend(len(segment.actions) for segment in segments)
-    feed = Feed(pool, filled_shards(), reuse, seed=0)
+    shards, feed = filled_shards(), Feed(pool, reuse, seed=0)
     for _ in range(400):
-        feed.refresh(100)
+        feed.refresh(shards, 100)
     assert sum(drawn) == pytest.approx(100 + 40_000 / reuse, rel=0.1)

@@ -3,6 +3,7 @@ import random
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dqn_dist.runs.checkpoints import Counters
 from dqn_dist.training.pace import Pace
 from tests.support.settings import make_settings, plan_for
 
@@ -29,7 +30,7 @@ def test_no_order_of_events_deadlocks_overshoots_or_breaks_the_ratio(
         run__frames=4 * budget,
     )
     plan, rng = plan_for(chosen), random.Random(seed)
-    pace, turns, unsent = Pace(chosen, plan), [], 0
+    pace, turns, unsent = Pace(chosen, plan, Counters(unpaid_steps=-warmup)), [], 0
     while pace.steps_left:
         while len(turns) < actors and (steps := pace.grant()):
             turns.append(len(steps))

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from dqn_dist.agent.update import Updater
 from dqn_dist.errors import RunError
 from dqn_dist.runs.snapshots import read_snapshot
 from tests.support.games import LONG_STAMPED, ONE_FRAME_STEPS
@@ -22,8 +23,10 @@ def latest(run):
 @pytest.mark.parametrize("actors", [1, 8])
 @pytest.mark.parametrize(("seconds", "side"), [(SLOW_LEARNER, "actors"), (SLOW_ACTORS, "learner")])
 def test_updates_copies_and_epsilon_follow_frames_whatever_the_actors(
-    tmp_path, actors, seconds, side
+    tmp_path, monkeypatch, actors, seconds, side
 ):
+    copies, copy_target = [], Updater.copy_target
+    monkeypatch.setattr(Updater, "copy_target", lambda self: copies.append(copy_target(self)))
     settings = small(actors__count=actors, replay__shards=2, run__frames=6001)
     rows = read_rows(train(settings, LONG_STAMPED, tmp_path, InlineRuntime(seconds)))
     plan = plan_for(settings)
@@ -35,6 +38,7 @@ def test_updates_copies_and_epsilon_follow_frames_whatever_the_actors(
         assert row["epsilon"] == pytest.approx(1 - 0.99 * fallen, abs=1e-5)
     # 5,801 steps pay for 362 updates, of which 360 make whole rounds.
     assert [rows[-1][key] for key in ("frames", "updates", "samples")] == [6001, 360, 360 * 32]
+    assert len(copies) == rows[-1]["target_copies"] == 22
     assert 4800 < rows[-1]["replay_steps"] <= 5000
     if (actors, side) != (8, "learner"):  # there the lead, too, holds most of the actors back
         assert rows[len(rows) // 2]["waiting"] == side
@@ -58,7 +62,7 @@ def test_a_run_keeps_numbered_latest_and_best_snapshots(tmp_path):
     numbered = [read_snapshot(path).frames for path in sorted(run.glob("snapshots/0*"))]
     assert sorted({frames // 1000 for frames in numbered}) == [1, 2, 3]
     assert numbered[-1] == latest(run).frames == 3001
-    final = runtime.roles["learner"].weights()
+    final = runtime.remotes["learner"].role.weights()
     assert all(np.array_equal(latest(run).weights[name], final[name]) for name in final)
     evaluations = read_rows(run, "evaluations.jsonl")
     top = max(evaluations, key=lambda row: row["mean"])

@@ -1,77 +1,106 @@
-"""Gives actors their turns, first come first served, as the pace allows."""
+"""Gives actors their turns, longest waiting first, as the pace allows."""
 
 import itertools
 from collections import deque
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from dqn_dist.atari.games import Game
 from dqn_dist.config.settings import Settings
-from dqn_dist.messages import Delivery, Stock, Turn
+from dqn_dist.messages import Delivery, Turn
+from dqn_dist.runs.checkpoints import Counters
 from dqn_dist.training import roles
 from dqn_dist.training.pace import Pace
 from dqn_dist.training.runtime import Placement, Remote
-from dqn_dist.training.supervision.calls import Calls
+from dqn_dist.training.supervision.crew import Crew, Post
 from dqn_dist.training.supervision.learning import Published
+from dqn_dist.training.supervision.replaying import Replaying
 
 RECENT_GAMES = 100
 
 
-@dataclass
+@dataclass(eq=False)
 class _Seat:
-    actor: Remote
+    post: Post = field(init=False)
     weights_updates: int | None = None  # which weights it has
-    has_unsent: bool = False
+    turn_steps: int = 0  # of the turn that it is playing
 
 
 class Acting:
+    """A turn counts only when its answer comes. A lost actor's turn goes back into the budget."""
+
     def __init__(
         self,
         settings: Settings,
         count: int,
         game: Game,
-        shards: Sequence[Remote],
-        calls: Calls,
+        counters: Counters,
+        replay: Replaying,
+        crew: Crew,
         pace: Pace,
     ) -> None:
-        self._calls, self._pace, self._count = calls, pace, count
-        self._shard_order = itertools.cycle(range(len(shards)))
+        self._settings, self._count, self._game = settings, count, game
+        self._replay, self._pace = replay, pace
+        self._turns = itertools.count()
+        self.recent_scores = deque(counters.recent_scores, maxlen=RECENT_GAMES)
+        self.games = counters.games
+        self._starting = [_Seat() for _ in range(count)]
         self._idle: deque[_Seat] = deque()
-        self.stocks = [Stock()] * len(shards)
-        self.recent_scores: deque[float] = deque(maxlen=RECENT_GAMES)
-        self.games = 0
-        for index in range(count):
-            placement = Placement(f"actor {index}")
-            actor = calls.runtime.start(
-                placement, roles.actor, settings, game, shards, index, count
+        self._unflushed: set[_Seat] = set()
+        for index, seat in enumerate(self._starting):
+            placement = Placement(f"actor {index}", roams=True)
+            seat.post = Post(
+                crew, placement, partial(self._recipe, index), partial(self._lost, seat)
             )
-            calls.expect(actor.ready(), partial(self._seat, actor))
 
     @property
     def idle_share(self) -> float:
         return len(self._idle) / self._count
 
-    def dispatch(self, weights: Published) -> None:
-        while self._idle and (steps := self._pace.grant()):
-            seat, shard = self._idle.popleft(), next(self._shard_order)
+    @property
+    def is_flushed(self) -> bool:
+        """Whether every step played has arrived, or been lost with its actor."""
+        return not self._unflushed
+
+    def dispatch(self, weights: Published | None) -> None:
+        """Without `weights`, only collect the unfinished segments."""
+        self._idle += [seat for seat in self._starting if seat.post.ready]
+        self._starting = [seat for seat in self._starting if not seat.post.ready]
+        if not self._replay.whole:
+            return
+        while weights and self._idle and (steps := self._pace.grant()):
+            seat, shard = self._idle.popleft(), self._next_shard()
             news = None if seat.weights_updates == weights.updates else weights.reply
-            seat.weights_updates, seat.has_unsent = weights.updates, True
-            reply = seat.actor.call("play", Turn(steps.start, len(steps), shard), news)
-            self._calls.expect(reply, partial(self._delivered, seat, shard, len(steps)))
-        if not self._pace.steps_left:
-            for seat in [seat for seat in self._idle if seat.has_unsent]:
+            seat.weights_updates, seat.turn_steps = weights.updates, len(steps)
+            self._unflushed.add(seat)
+            turn, then = Turn(steps.start, len(steps)), partial(self._delivered, seat, shard)
+            seat.post.call(then, "play", turn, news, shard, work=True)
+        if not weights or not self._pace.steps_left:
+            for seat in [seat for seat in self._idle if seat in self._unflushed]:
                 self._idle.remove(seat)
-                seat.has_unsent, shard = False, next(self._shard_order)
-                reply = seat.actor.call("flush", shard)
-                self._calls.expect(reply, partial(self._delivered, seat, shard, 0))
+                shard = self._next_shard()
+                seat.post.call(partial(self._delivered, seat, shard), "flush", shard)
 
-    def _seat(self, actor: Remote, _: object) -> None:
-        self._idle.append(_Seat(actor))
+    def _next_shard(self) -> Remote:
+        shards = self._replay.remotes
+        return shards[next(self._turns) % len(shards)]
 
-    def _delivered(self, seat: _Seat, shard: int, played_steps: int, delivery: Delivery) -> None:
-        self._pace.deliver(played_steps, delivery.arrived_steps)
-        self.stocks[shard] = delivery.stock
+    def _delivered(self, seat: _Seat, shard: Remote, delivery: Delivery) -> None:
+        stored = delivery.stock is not None and self._replay.took_delivery(shard, delivery.stock)
+        self._pace.deliver(seat.turn_steps, delivery.arrived_steps if stored else 0)
         self.recent_scores.extend(delivery.scores)
         self.games += len(delivery.scores)
+        if not seat.turn_steps:
+            self._unflushed.remove(seat)
+        seat.turn_steps = 0
         self._idle.append(seat)
+
+    def _recipe(self, index: int, start: int) -> tuple[object, ...]:
+        return roles.actor, self._settings, self._game, index, self._count, start
+
+    def _lost(self, seat: _Seat) -> None:
+        self._pace.revoke(seat.turn_steps)
+        seat.weights_updates, seat.turn_steps = None, 0
+        self._unflushed.discard(seat)
+        if seat not in self._starting:
+            self._starting.append(seat)

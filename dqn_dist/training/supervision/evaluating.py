@@ -6,9 +6,10 @@ from functools import cached_property
 from dqn_dist.atari.games import Game
 from dqn_dist.config.settings import Settings
 from dqn_dist.messages import EvaluatorReport
+from dqn_dist.runs.snapshots import Snapshot
 from dqn_dist.training import roles
-from dqn_dist.training.runtime import Placement, Remote
-from dqn_dist.training.supervision.calls import Calls
+from dqn_dist.training.runtime import Placement
+from dqn_dist.training.supervision.crew import Crew, Post
 from dqn_dist.training.supervision.learning import Published
 
 
@@ -20,36 +21,34 @@ class Evaluating:
         settings: Settings,
         cores: int,
         game: Game,
-        calls: Calls,
-        on_scores: Callable[[Published, list[float]], None],
+        crew: Crew,
+        on_scores: Callable[[Snapshot, list[float]], None],
     ) -> None:
-        self._settings, self._game, self._calls, self._on_scores = settings, game, calls, on_scores
+        self._settings, self._game, self._crew, self._on_scores = settings, game, crew, on_scores
         self._cores_allowed = settings.evaluation.cpu_share * cores
-        self._subject: Published | None = None
+        self._subject: Snapshot | None = None
         self._next_frames = 0
         self._busy = False
-        self._called_at = self._rest_until = calls.runtime.now()
+        self._called_at = self._rest_until = 0.0
 
     def dispatch(self, weights: Published) -> None:
-        now, protocol = self._calls.runtime.now(), self._settings.evaluation
-        if self._busy or now < self._rest_until:
+        protocol, frames = self._settings.evaluation, weights.snapshot.frames
+        due = protocol.games and weights.updates and frames >= self._next_frames
+        if self._busy or self._crew.clock < self._rest_until or not (self._subject or due):
+            return
+        if not self._post.ready:
             return
         if self._subject:
-            reply = self._evaluator.call("play")
-        elif protocol.games and weights.updates and weights.snapshot.frames >= self._next_frames:
-            self._subject = weights
-            self._next_frames = weights.snapshot.frames + protocol.every_frames
-            reply = self._evaluator.call("begin", weights.reply)
+            self._post.call(self._reported, "play", work=True)
         else:
-            return
-        self._busy, self._called_at = True, now
-        self._calls.expect(reply, self._reported)
+            self._subject, self._next_frames = weights.snapshot, frames + protocol.every_frames
+            self._post.call(self._reported, "begin", weights.reply)
+        self._busy, self._called_at = True, self._crew.clock
 
     @cached_property
-    def _evaluator(self) -> Remote:
-        """Started when first needed, so that it does not slow the start of the run."""
-        placement = Placement("evaluator")
-        return self._calls.runtime.start(placement, roles.evaluator, self._settings, self._game)
+    def _post(self) -> Post:
+        """Filled when first needed, so that it does not slow the start of the run."""
+        return Post(self._crew, Placement("evaluator"), self._recipe, self._lost)
 
     def _reported(self, report: EvaluatorReport) -> None:
         self._busy = False
@@ -57,3 +56,9 @@ class Evaluating:
         if report.scores is not None and self._subject:
             self._on_scores(self._subject, report.scores)
             self._subject = None
+
+    def _recipe(self, start: int) -> tuple[object, ...]:
+        return roles.evaluator, self._settings, self._game, start
+
+    def _lost(self) -> None:
+        self._busy, self._subject, self._next_frames = False, None, 0

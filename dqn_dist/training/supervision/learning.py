@@ -1,7 +1,6 @@
-"""Keeps the learner at the updates that it owes, and its newest weights at hand."""
+"""Keeps the learner at the updates that it owes, and its newest weights and state at hand."""
 
-from collections.abc import Sequence
-from functools import partial
+import math
 from typing import NamedTuple
 
 from dqn_dist.atari.games import Game
@@ -11,10 +10,12 @@ from dqn_dist.runs.snapshots import Snapshot
 from dqn_dist.training import roles
 from dqn_dist.training.pace import Pace
 from dqn_dist.training.plan import Plan
-from dqn_dist.training.runtime import Placement, Remote, Reply
-from dqn_dist.training.supervision.calls import Calls
+from dqn_dist.training.runtime import Placement, Reply
+from dqn_dist.training.supervision.crew import Crew, Post
+from dqn_dist.training.supervision.replaying import Replaying
 
 PUBLISH_SECONDS = 0.5
+BACKUP_SECONDS = 15
 
 
 class Published(NamedTuple):
@@ -26,51 +27,101 @@ class Published(NamedTuple):
 
 
 class Learning:
+    """A replacement starts from `backup`: the learner's part of a checkpoint, but taken more often.
+
+    The update count is the run's, so it does not go back with the state.
+    """
+
     def __init__(
         self,
         settings: Settings,
         plan: Plan,
         game: Game,
-        shards: Sequence[Remote],
-        calls: Calls,
+        backup: bytes | None,
+        replay: Replaying,
+        crew: Crew,
         pace: Pace,
     ) -> None:
-        self._settings, self._plan, self._calls, self._pace = settings, plan, calls, pace
-        placement = Placement("learner", gpu=plan.gpu is not None)
-        self.learner = calls.runtime.start(placement, roles.learner, settings, plan, game, shards)
-        self.report = LearnerReport()
+        self._settings, self._plan, self._game = settings, plan, game
+        self._replay, self._crew, self._pace = replay, crew, pace
+        self.backup, self._backup_updates = backup, pace.updates
+        self.report = LearnerReport(pace.updates)
         self.newest: Published | None = None
-        self.training = False
-        self._publish()
+        self._busy = self._greeted = False
+        self._published_at = self._backup_at = -math.inf
+        self._post = Post(
+            crew, Placement("learner", gpu=bool(plan.gpu)), self._recipe, self._lost, precious=True
+        )
 
     @property
-    def settled(self) -> bool:
-        """Whether `newest` has every update that was asked for."""
-        return not self.training and not self._publishing and not self._has_news
+    def is_waiting(self) -> bool:
+        return not self._busy
 
-    def dispatch(self, *, stopping: bool = False) -> None:
-        if self.training:
+    @property
+    def is_backed_up(self) -> bool:
+        """Whether `backup` has every update, or at least all that can still be had."""
+        if not self._post.ready:
+            return self.backup is not None
+        return not self._busy and self.backup is not None and not self._behind(self._backup_updates)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether `newest` has, too."""
+        has_weights = not self._has_news if self._post.ready else self.newest is not None
+        return self.is_backed_up and has_weights
+
+    def dispatch(self, *, hold: bool = False) -> None:
+        """With `hold`, only bring `backup` and `newest` up to date."""
+        if self._busy or not self._post.ready:
             return
-        due = stopping or self._calls.runtime.now() >= self._published_at + PUBLISH_SECONDS
-        if due and self._has_news and not self._publishing:
-            self._publish()
-        if not stopping and (updates := min(self._pace.owed_updates, self._plan.call_updates)):
-            self.training = True
-            self._calls.expect(self.learner.call("train", updates), self._trained)
+        clock, post, pace = self._crew.clock, self._post, self._pace
+        self._busy = True
+        if not self._greeted:
+            post.call(self._greet, "arithmetic")
+        elif self._has_news and (hold or clock >= self._published_at + PUBLISH_SECONDS):
+            self._published_at = clock
+            reply: Reply = post.call(lambda weights: self._published(reply, weights), "weights")
+        elif not self.backup or (
+            self._behind(self._backup_updates)
+            and (hold or clock >= self._backup_at + BACKUP_SECONDS)
+        ):
+            self._backup_at = clock
+            post.call(self._backed_up, "state")
+        elif not hold and self._replay.whole and pace.owed_updates:
+            # Calls end where rounds do, even if a resume with other rounds began between two.
+            most = self._plan.call_updates - pace.updates % self._plan.round_updates
+            order = min(pace.owed_updates, most), self._replay.remotes, self._replay.generation
+            post.call(self._trained, "train", *order, work=True)
+        else:
+            self._busy = False
 
     @property
     def _has_news(self) -> bool:
-        return self.newest is None or self.newest.updates < self.report.updates
+        return self.newest is None or self._behind(self.newest.updates)
 
-    def _trained(self, report: LearnerReport) -> None:
-        self.training, self.report, self._pace.updates = False, report, report.updates
+    def _behind(self, updates: int) -> bool:
+        return updates < self._pace.updates
 
-    def _publish(self) -> None:
-        self._publishing, self._published_at = True, self._calls.runtime.now()
-        reply = self.learner.call("weights")
-        self._calls.expect(reply, partial(self._published, reply, self.report.updates))
+    def _greet(self, arithmetic: str) -> None:
+        self._busy, self._greeted = False, True
+        self._crew.note(f"The learner is ready, and computes in {arithmetic}.")
 
-    def _published(self, reply: Reply, updates: int, weights: Weights) -> None:
+    def _trained(self, report: LearnerReport | None) -> None:
+        self._busy = False
+        if report:
+            self.report, self._pace.updates = report, report.updates
+
+    def _published(self, reply: Reply, weights: Weights) -> None:
         frames = self._pace.played_steps * self._settings.atari.frame_skip
-        self.newest = Published(reply, Snapshot.of_run(self._settings, weights, frames), updates)
-        self._publishing = False
+        snapshot = Snapshot.of_run(self._settings, weights, frames)
+        self._busy, self.newest = False, Published(reply, snapshot, self._pace.updates)
+
+    def _backed_up(self, state: bytes) -> None:
+        self._busy, self.backup, self._backup_updates = False, state, self._pace.updates
+
+    def _recipe(self, start: int) -> tuple[object, ...]:
+        arguments = self._settings, self._plan, self._game, start, self._pace.updates, self.backup
+        return roles.learner, *arguments
+
+    def _lost(self) -> None:
+        self._busy = self._greeted = False

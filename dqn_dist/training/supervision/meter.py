@@ -22,7 +22,7 @@ class Meter:
     """Rates over the last half minute. They start afresh when the warm-up ends."""
 
     def __init__(self, pace: Pace) -> None:
-        self._pace = pace
+        self._pace, self._first_steps = pace, pace.played_steps
         self._now = _Totals()
         self._history: deque[_Totals] = deque()
         self._idle = 0.0, 0.0
@@ -40,7 +40,9 @@ class Meter:
         self._idle = actors_idle, learner_idle
         if pace.updates and not before.updates:
             self._history.clear()
-        if pace.granted_steps and (not self._history or seconds > self._history[-1].seconds + 1):
+        if pace.granted_steps > self._first_steps and (
+            not self._history or seconds > self._history[-1].seconds + 1
+        ):
             self._history.append(self._now)
         while len(self._history) > 1 and self._history[1].seconds < seconds - WINDOW_SECONDS:
             self._history.popleft()

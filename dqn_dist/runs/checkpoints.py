@@ -1,0 +1,171 @@
+"""Checkpoints: all that a run needs in order to go on. `docs/formats.md` describes the files."""
+
+import hashlib
+import json
+import re
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from dqn_dist.errors import DamagedError, InputError, RunError
+from dqn_dist.runs.snapshots import Snapshot
+from dqn_dist.runs.stores.base import Store
+from dqn_dist.runs.uploader import Uploader
+
+FORMAT_VERSION = 1
+KEPT = 2
+
+
+class StoredFile(BaseModel, frozen=True):
+    key: str
+    sha256: str
+
+    def read(self, read: Callable[[str], bytes]) -> bytes:
+        data = read(self.key)
+        if hashlib.sha256(data).hexdigest() != self.sha256:
+            raise DamagedError(f"{self.key} does not match its checksum.")
+        return data
+
+
+class ReplayFile(StoredFile, frozen=True):
+    steps: int
+
+
+class Counters(BaseModel, frozen=True):
+    seconds: float = 0
+    played_steps: int = 0
+    arrived_steps: int = 0
+    unpaid_steps: float = 0  # arrived but not yet trained for; negative during a warm-up
+    updates: int = 0
+    games: int = 0
+    recent_scores: tuple[float, ...] = ()
+    evaluation_score: float | None = None
+    starts: int = 0  # of processes, each of which derives its seeds from its number
+    restarts: int = 0
+
+
+class Manifest(BaseModel, frozen=True):
+    number: int
+    counters: Counters
+    learner: StoredFile
+    best: StoredFile | None
+    replay: tuple[ReplayFile, ...]  # oldest first
+
+    @property
+    def key(self) -> str:
+        return _key(self.number, "manifest.json")
+
+    @property
+    def files(self) -> set[str]:
+        return {self.key, *(file.key for file in (self.learner, self.best, *self.replay) if file)}
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    manifest: Manifest
+    learner: bytes
+    best: Snapshot | None
+
+
+class CheckpointWriter:
+    """Writes each manifest after its files, and deletes old files only after that."""
+
+    def __init__(self, uploader: Uploader, kept: Sequence[Manifest] = ()) -> None:
+        self._uploader, self._kept = uploader, list(kept)
+        self._unlisted: set[str] = set()  # replay files that no manifest names yet
+
+    @property
+    def is_uploading(self) -> bool:
+        return bool(self._kept) and self._uploader.is_pending(self._kept[-1].key)
+
+    def add_replay(self, data: bytes, steps: int) -> ReplayFile:
+        stored = self._put(f"checkpoints/replay/{self._number:06}-{secrets.token_hex(6)}.bin", data)
+        self._unlisted.add(stored.key)
+        return ReplayFile(key=stored.key, sha256=stored.sha256, steps=steps)
+
+    def commit(
+        self,
+        counters: Counters,
+        learner: bytes,
+        best: Snapshot | None,
+        replay: Sequence[ReplayFile],
+    ) -> None:
+        number = self._number
+        manifest = Manifest(
+            number=number,
+            counters=counters,
+            learner=self._put(_key(number, "learner.safetensors"), learner),
+            best=self._put(_key(number, "best.safetensors"), best.to_bytes()) if best else None,
+            replay=tuple(replay),
+        )
+        body = manifest.model_dump(mode="json")
+        sealed = {"format_version": FORMAT_VERSION, "sha256": _checksum(body), "checkpoint": body}
+        self._uploader.put(manifest.key, json.dumps(sealed, indent=1).encode())
+
+        self._kept.append(manifest)
+        retired, self._kept = self._kept[:-KEPT], self._kept[-KEPT:]
+        unused = self._unlisted.union(*(old.files for old in retired))
+        for key in manifests_first(unused.difference(*(kept.files for kept in self._kept))):
+            self._uploader.delete(key)
+        self._unlisted = set()
+
+    @property
+    def _number(self) -> int:
+        return self._kept[-1].number + 1 if self._kept else 0
+
+    def _put(self, key: str, data: bytes) -> StoredFile:
+        self._uploader.put(key, data)
+        return StoredFile(key=key, sha256=hashlib.sha256(data).hexdigest())
+
+
+def find_checkpoints(run: Store, warn: Callable[[str], None]) -> list[Checkpoint]:
+    """The newest good checkpoints, oldest first. A replay file is checked only as it is loaded."""
+    good: list[Checkpoint] = []
+    folders = {key.rpartition("/")[0] for key in run.keys("checkpoints")}
+    for folder in sorted(filter(re.compile(r"checkpoints/\d+").fullmatch, folders), reverse=True):
+        try:
+            good.insert(0, _read(run, f"{folder}/manifest.json"))
+        except DamagedError as error:
+            if not good:  # an older one may just have been half deleted
+                warn(f"Warning: skipping the damaged checkpoint {folder}: {error}")
+        if len(good) == KEPT:
+            break
+    if not good:
+        raise RunError(
+            f"{run.url} has no good checkpoint to go on from. Nothing in it was changed. "
+            "To start afresh, use `dqn-dist train` with another name."
+        )
+    return good
+
+
+def manifests_first(keys: set[str]) -> list[str]:
+    """The order in which to delete, so that no manifest outlives its files."""
+    return sorted(keys, key=lambda key: (not key.endswith("/manifest.json"), key))
+
+
+def _read(run: Store, key: str) -> Checkpoint:
+    try:
+        sealed = json.loads(run.read(key))
+        version, body = sealed["format_version"], sealed["checkpoint"]
+        if sealed["sha256"] != _checksum(body, version):
+            raise DamagedError(f"{key} does not match its checksum.")
+        if version > FORMAT_VERSION:
+            raise InputError(f"{run.url} was written by a newer release. Upgrade dqn-dist.")
+        manifest = Manifest.model_validate(body)
+    except (ValueError, KeyError, TypeError) as error:
+        raise DamagedError(f"{key} cannot be parsed.") from error
+    if not all(re.fullmatch(r"checkpoints/\w+/\w[\w.-]*", name) for name in manifest.files):
+        raise DamagedError(f"{key} names a file outside the run's checkpoints.")
+    file = manifest.best
+    best = Snapshot.from_bytes(file.read(run.read), file.key) if file else None
+    return Checkpoint(manifest, manifest.learner.read(run.read), best)
+
+
+def _key(number: int, name: str) -> str:
+    return f"checkpoints/{number:06}/{name}"
+
+
+def _checksum(body: object, version: int = FORMAT_VERSION) -> str:
+    return hashlib.sha256(json.dumps([version, body], sort_keys=True).encode()).hexdigest()

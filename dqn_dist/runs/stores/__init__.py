@@ -1,0 +1,1 @@
+"""Where runs live: a folder, or a bucket on S3 or a compatible server."""

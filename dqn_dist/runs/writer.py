@@ -1,0 +1,84 @@
+"""The one writer of a run."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from typing import Self
+
+from dqn_dist.config.files import to_toml
+from dqn_dist.config.settings import Settings
+from dqn_dist.errors import InputError, StoreError
+from dqn_dist.runs import status
+from dqn_dist.runs.history import EVALUATIONS, PROGRESS, History
+from dqn_dist.runs.snapshots import Snapshot, snapshot_key
+from dqn_dist.runs.stores.base import Lock, Store
+from dqn_dist.runs.uploader import Uploader
+
+CONFIG = "config.toml"
+MAX_NAME_BYTES = 100
+
+
+class RunWriter:
+    """Holds the run's lock until `close`. Once it is built, no call waits for the store."""
+
+    def __init__(self, store: Store, lock: Lock, settings: Settings) -> None:
+        self.store, self._lock, self._settings = store, lock, settings
+        try:
+            store.write("write-test", b"")
+            store.delete("write-test")
+            store.write(CONFIG, to_toml(settings).encode())
+            self.uploader = Uploader(store, lock)
+            self.progress = History(store, self.uploader, PROGRESS)
+            self.evaluations = History(store, self.uploader, EVALUATIONS)
+        except StoreError:
+            lock.release()
+            raise
+
+    @classmethod
+    def create(cls, runs: Store, name: str | None, settings: Settings) -> Self:
+        """Start a run under a name that no other has."""
+        for candidate in _default_names(settings) if name is None else [_checked(name)]:
+            store = runs.child(candidate)
+            if lock := store.claim():
+                run = cls(store, lock, settings)
+                run.write_status("running", frames=0, best_score=None)
+                return run
+        raise InputError(
+            f"{store.url} already exists. Choose another name, or go on with `dqn-dist resume`."
+        )
+
+    def write_snapshot(self, label: str | int, snapshot: Snapshot) -> None:
+        self.uploader.put(snapshot_key(label), snapshot.to_bytes())
+
+    def write_status(self, state: status.State, frames: int, best_score: float | None) -> None:
+        game, now = self._settings.run.game, datetime.now(UTC)
+        row = status.Status(
+            game=game, state=state, frames=frames, best_score=best_score, updated=now
+        )
+        self.uploader.put(status.KEY, row.model_dump_json().encode())
+
+    def close(self, give_up: Callable[[], bool] = lambda: False) -> None:
+        try:
+            self.progress.flush()
+            self.evaluations.flush()
+        finally:
+            try:
+                self.uploader.close(self._settings.faults.store_seconds, give_up)
+            finally:
+                self._lock.release()
+
+
+def _default_names(settings: Settings) -> Iterator[str]:
+    stem = f"{settings.run.game}-{settings.recipe}-{datetime.now():%Y%m%d-%H%M%S}"
+    return itertools.chain([stem], (f"{stem}-{n}" for n in itertools.count(2)))
+
+
+def _checked(name: str) -> str:
+    name = name.strip()
+    plain = name.isprintable() and not name.startswith(".") and not {"/", "\\"} & set(name)
+    if not plain or not 0 < len(name.encode()) <= MAX_NAME_BYTES:
+        raise InputError(
+            f"{name!r} cannot name a run. Use 1 to {MAX_NAME_BYTES} bytes of printable text "
+            "with no slash and no leading dot; --store says where the run goes."
+        )
+    return name

@@ -1,0 +1,143 @@
+"""Keeps every role's post filled: notices a death or a hang, and starts a replacement."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from dqn_dist.errors import RecurringFaultError, RoleError
+from dqn_dist.runs.checkpoints import Counters
+from dqn_dist.training.runtime import Placement, Remote, Reply, Runtime
+
+# Replacing is given up after so many faults with no work done between, or so many in a while.
+FAULTS_IN_A_ROW = 5
+FAULTS_IN_A_WHILE, WHILE_SECONDS = 20, 300
+_LONGEST_TICK = 2  # a longer gap means that the driver itself was held up, say by Ctrl-Z
+
+# From a start's number to the role's builder and its arguments.
+Recipe = Callable[[int], tuple[Any, ...]]
+
+
+class _Call(NamedTuple):
+    post: "Post"
+    then: Callable[[Any], None]
+    made_at: float
+    patience_seconds: float
+
+
+class Crew:
+    def __init__(
+        self, runtime: Runtime, hang_seconds: float, counters: Counters, note: Callable[[str], None]
+    ) -> None:
+        self.runtime, self.hang_seconds, self.note = runtime, hang_seconds, note
+        self.starts, self.restarts = counters.starts, counters.restarts
+        self.pending: dict[Reply, _Call] = {}
+        self.clock = 0.0  # seconds for which the driver has been watching
+        self._ticked_at = runtime.now()
+
+    def settle(self, seconds: float) -> None:
+        """Wait up to `seconds` for replies, hand each one's value on, and replace what failed."""
+        ready = set(self.runtime.wait(list(self.pending), seconds))
+        now = self.runtime.now()
+        self.clock += min(now - self._ticked_at, _LONGEST_TICK)
+        self._ticked_at = now
+        for reply, call in list(self.pending.items()):
+            if reply not in self.pending:
+                continue  # its post has just been refilled
+            waited = self.clock - call.made_at
+            if reply in ready:
+                del self.pending[reply]
+                try:
+                    value = reply.result()
+                except RoleError as error:
+                    call.post.replace(str(error))
+                else:
+                    call.then(value)
+            elif waited > call.patience_seconds:
+                call.post.replace(f"The {call.post.name} has not answered for {waited:.0f} s.")
+
+    def excuse_all_but(self, posts: "list[Post]") -> None:
+        """Restart everyone else's wait, because they may be held up by one of `posts`."""
+        for reply, call in self.pending.items():
+            if call.post not in posts:
+                self.pending[reply] = call._replace(made_at=self.clock)
+
+
+class Post:
+    """One role's place. It is `ready` from when its holder is built until that one is lost."""
+
+    remote: Remote
+    ready: bool
+    _slowest: float | None  # of this holder's calls that were work
+
+    def __init__(
+        self,
+        crew: Crew,
+        placement: Placement,
+        recipe: Recipe,
+        on_lost: Callable[[], None],
+        *,
+        precious: bool = False,
+    ) -> None:
+        """A `precious` holder has state that is lost with it, so it gets longer to answer."""
+        self.name = placement.name
+        self._crew, self._placement, self._recipe, self._on_lost = crew, placement, recipe, on_lost
+        self._long_patience = 4 * crew.hang_seconds
+        self._patience = self._long_patience if precious else crew.hang_seconds
+        self._faults: deque[float] = deque(maxlen=FAULTS_IN_A_WHILE)
+        self._faults_in_a_row = 0
+        self._fill()
+
+    def call(
+        self, then: Callable[[Any], None], method: str, *args: object, work: bool = False
+    ) -> Reply:
+        """Hand the result to `then`, unless the holder is lost first. `work` proves it sound."""
+        made_at = self._crew.clock
+
+        def answered(value: object) -> None:
+            if work:
+                self._faults_in_a_row = 0
+                self._slowest = max(self._slowest or 0, self._crew.clock - made_at)
+            then(value)
+
+        # An overloaded machine is not a hang, so patience grows with what the work has taken.
+        patience = self._long_patience if self._slowest is None else 5 * self._slowest
+        reply = self.remote.call(method, *args)
+        self._expect(reply, answered, max(self._patience, patience))
+        return reply
+
+    def replace(self, cause: str) -> None:
+        crew = self._crew
+        self.ready = False
+        crew.pending = {
+            reply: call for reply, call in crew.pending.items() if call.post is not self
+        }
+        crew.runtime.stop(self.remote)
+        self._on_lost()
+        self._faults.append(crew.clock)
+        self._faults_in_a_row += 1
+        often = (
+            len(self._faults) == FAULTS_IN_A_WHILE and crew.clock - self._faults[0] < WHILE_SECONDS
+        )
+        if often or self._faults_in_a_row >= FAULTS_IN_A_ROW:
+            raise RecurringFaultError(f"The {self.name} keeps failing. The last time:\n{cause}")
+        crew.restarts += 1
+        crew.note(f"{cause.splitlines()[0]} Starting another.")
+        self._fill()
+
+    def _fill(self) -> None:
+        self.ready = False
+        self._slowest = None
+        self._crew.starts += 1
+        started = self._crew.runtime.start(self._placement, *self._recipe(self._crew.starts))
+        self.remote = started.remote
+        building = self._long_patience
+        self._expect(started.placed, lambda _: self._expect(started.built, self._built, building))
+
+    def _built(self, _: object) -> None:
+        self.ready = True
+
+    def _expect(
+        self, reply: Reply, then: Callable[[Any], None], patience: float = math.inf
+    ) -> None:
+        self._crew.pending[reply] = _Call(self, then, self._crew.clock, patience)

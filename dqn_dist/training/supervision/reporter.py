@@ -1,0 +1,69 @@
+"""Decides when progress is shown and when it is recorded."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from dqn_dist.errors import RunError
+from dqn_dist.reporting.view import View
+from dqn_dist.runs.progress import Progress
+from dqn_dist.runs.status import State
+from dqn_dist.runs.writer import RunWriter
+from dqn_dist.training.supervision.team import Team
+
+GLANCE_SECONDS = 0.5
+ROW_SECONDS = 5
+STALL_SECONDS = 10  # a row waits so much longer for new frames, so that the curve only goes forward
+
+
+class Reporter:
+    def __init__(self, team: Team, run: RunWriter, views: Sequence[View]) -> None:
+        self._team, self._run, self._views = team, run, views
+        self._glance_at = self._row_at = 0.0
+        self._first_frames = self._row_frames = team.frames
+        self._store_is_down = False
+        self._write_status("running")
+
+    def report(self) -> None:
+        team = self._team
+        seconds = team.seconds
+        team.meter.observe(seconds, team.acting.idle_share, team.learning.is_waiting)
+        # Once all frames are played, the next row is the last one.
+        stalled = team.frames > self._first_frames and seconds >= self._row_at + STALL_SECONDS
+        moved = team.frames > self._row_frames and seconds >= self._row_at
+        if team.pace.steps_left and (moved or stalled):
+            self._row_at, self._row_frames = seconds + ROW_SECONDS, team.frames
+            progress = team.progress()
+            self._run.progress.append(asdict(progress))
+            self._write_status("running")
+            self._show(progress, row=True)
+        elif seconds >= self._glance_at:
+            self._glance_at = seconds + GLANCE_SECONDS
+            self._show(team.progress(), row=False)
+        self._watch_store()
+
+    def finish(self, progress: Progress, state: State) -> None:
+        history = self._run.progress
+        repeats = (history.last_row or {}).get("frames") == progress.frames
+        (history.replace_last if repeats else history.append)(asdict(progress))
+        self._write_status(state)
+        self._show(progress, row=True)
+
+    def _show(self, progress: Progress, *, row: bool) -> None:
+        for view in self._views:
+            view.glance(progress)
+            if row:
+                view.row(progress)
+
+    def _write_status(self, state: State) -> None:
+        best = self._team.keeper.best
+        self._run.write_status(state, self._team.frames, best.score if best else None)
+
+    def _watch_store(self) -> None:
+        trouble, note = self._run.uploader.trouble, self._team.crew.note
+        if isinstance(trouble, RunError):
+            raise trouble
+        if trouble and not self._store_is_down:
+            note(f"{trouble} Training goes on; files wait on local disk and are retried.")
+        elif self._store_is_down and not trouble:
+            note("The store is back.")
+        self._store_is_down = bool(trouble)

@@ -1,0 +1,127 @@
+"""A run's roles and counters, wired together, and read as one."""
+
+import math
+from collections.abc import Callable
+from statistics import fmean
+
+from dqn_dist.atari.games import Game
+from dqn_dist.config.settings import Settings
+from dqn_dist.runs.checkpoints import Checkpoint, CheckpointWriter, Counters
+from dqn_dist.runs.progress import Progress
+from dqn_dist.runs.snapshots import Snapshot
+from dqn_dist.runs.writer import RunWriter
+from dqn_dist.training.exploration import epsilons
+from dqn_dist.training.pace import Pace
+from dqn_dist.training.plan import Plan
+from dqn_dist.training.runtime import Runtime
+from dqn_dist.training.supervision.acting import Acting
+from dqn_dist.training.supervision.crew import Crew
+from dqn_dist.training.supervision.evaluating import Evaluating
+from dqn_dist.training.supervision.keeper import Keeper
+from dqn_dist.training.supervision.learning import Learning
+from dqn_dist.training.supervision.meter import Meter
+from dqn_dist.training.supervision.replaying import Replaying
+
+
+class Team:
+    """Starts every role, afresh or from `start`."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        plan: Plan,
+        game: Game,
+        runtime: Runtime,
+        run: RunWriter,
+        checkpoints: CheckpointWriter,
+        start: Checkpoint | None,
+        note: Callable[[str], None],
+    ) -> None:
+        self._settings, self._plan, self._run, self._note = settings, plan, run, note
+        counters = (
+            start.manifest.counters if start else Counters(unpaid_steps=-settings.replay.warmup)
+        )
+        self._zero = runtime.now() - counters.seconds
+        self.time_limit = counters.seconds + 60 * (settings.run.minutes or math.inf)
+        self.pace = pace = Pace(settings, plan, counters)
+        self.crew = crew = Crew(runtime, settings.faults.hang_seconds, counters, note)
+        self.meter, self.keeper = Meter(pace), Keeper(settings.snapshots, run, start)
+        files, state = (start.manifest.replay, start.learner) if start else ((), None)
+        self.replay = replay = Replaying(
+            settings.replay.capacity, plan.shards, files, run.uploader, checkpoints, crew, pace
+        )
+        self.learning = Learning(settings, plan, game, state, replay, crew, pace)
+        self.acting = Acting(settings, plan.actors, game, counters, replay, crew, pace)
+        self.evaluating = Evaluating(settings, plan.machine.cores, game, crew, self._evaluated)
+
+    @property
+    def seconds(self) -> float:
+        return round(self.crew.runtime.now() - self._zero, 3)
+
+    @property
+    def frames(self) -> int:
+        return self.pace.played_steps * self._settings.atari.frame_skip
+
+    @property
+    def is_finished(self) -> bool:
+        pace = self.pace
+        return (
+            self.replay.whole and self.acting.is_flushed and not pace.steps_left + pace.owed_updates
+        )
+
+    def counters(self) -> Counters:
+        return Counters(
+            seconds=self.seconds,
+            played_steps=self.pace.played_steps,
+            arrived_steps=self.pace.arrived_steps,
+            unpaid_steps=float(self.pace.unpaid_steps),
+            updates=self.pace.updates,
+            games=self.acting.games,
+            recent_scores=tuple(self.acting.recent_scores),
+            evaluation_score=self.keeper.score,
+            starts=self.crew.starts,
+            restarts=self.crew.restarts,
+        )
+
+    def progress(self) -> Progress:
+        settings, pace, acting, report = (
+            self._settings,
+            self.pace,
+            self.acting,
+            self.learning.report,
+        )
+        rates, left = self.meter.rates, self.meter.seconds_left
+        left = min(math.inf if left is None else left, max(0, self.time_limit - self.seconds))
+        emulators, period = (
+            self._plan.actors * settings.actors.emulators,
+            settings.learner.target_every_updates,
+        )
+        return Progress(
+            seconds=self.seconds,
+            frames=self.frames,
+            updates=pace.updates,
+            samples=pace.updates * settings.learner.batch_size,
+            target_copies=pace.updates // period if period else 0,
+            games=acting.games,
+            score=fmean(acting.recent_scores) if acting.games else None,
+            evaluation_score=self.keeper.score,
+            epsilon=round(float(epsilons(settings, pace.played_steps, emulators).mean()), 6),
+            loss=report.loss,
+            q=report.q,
+            replay_steps=self.replay.steps,
+            replay_bytes=self.replay.bytes,
+            frames_per_second=round(rates.steps * settings.atari.frame_skip, 1),
+            seconds_left=round(left) if math.isfinite(left) else None,
+            actors_waiting=round(rates.actors_waiting, 3),
+            learner_waiting=round(rates.learner_waiting, 3),
+            waiting=self.meter.waiting,
+            restarts=self.crew.restarts,
+            pending_uploads=self._run.uploader.pending,
+        )
+
+    def _evaluated(self, snapshot: Snapshot, scores: list[float]) -> None:
+        best = self.keeper.evaluated(snapshot, scores, self.seconds)
+        self._note(
+            f"Evaluation at {snapshot.frames:,} frames: {fmean(scores):,.1f} over "
+            f"{len(scores)} games{', the best so far' if best else ''}."
+        )
