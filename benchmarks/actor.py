@@ -13,7 +13,7 @@ from dqn_dist.messages import Turn
 from dqn_dist.replay.shard import Shard
 from dqn_dist.training.actor import Actor
 
-TURNS, TURN_STEPS = 20, 1024
+TURNS, TURN_STEPS = 50, 1024
 
 
 @dataclass

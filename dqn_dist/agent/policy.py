@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 
 from dqn_dist.agent.network import QNetwork
 from dqn_dist.agent.precision import choose_dtype
-from dqn_dist.agent.tiled import TiledNetwork, tile, to_input
+from dqn_dist.agent.tiled import PackedNetwork, TiledNetwork, tile, to_input
 from dqn_dist.config.settings import Precision
 from dqn_dist.messages import Pixels, Weights
+
+_USUAL_BATCH = 16  # other sizes give the same values
 
 
 class Policy:
@@ -24,13 +26,17 @@ class Policy:
 
     def load(self, weights: Weights) -> None:
         self._network.load_weights(weights)
-        self._tiled = TiledNetwork(self._network, self._dtype)
+        self._fast = (
+            PackedNetwork(self._network, self._dtype, _USUAL_BATCH)
+            if PackedNetwork.supports(self._dtype)
+            else TiledNetwork(self._network, self._dtype)
+        )
 
     @torch.inference_mode()
     def q_values(self, stacks: Sequence[Pixels]) -> NDArray[np.float32]:
         """(stacks, actions)"""
         tiles = tile(torch.from_numpy(np.stack(stacks)))
-        return self._tiled(to_input(tiles, self._dtype)).numpy()
+        return self._fast(to_input(tiles, self._dtype)).numpy()
 
     def act(self, stacks: Sequence[Pixels], epsilons: float | NDArray[np.float64]) -> list[int]:
         """An action for each stack. Those that act at random skip the network."""

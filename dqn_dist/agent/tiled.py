@@ -64,3 +64,33 @@ class TiledNetwork:
             x = F.conv2d(x, weight, bias, stride).relu_()
         hidden = F.linear(x.flatten(1), *self._fc).relu_()
         return F.linear(hidden.float(), *self._head)
+
+
+class PackedNetwork(TiledNetwork):
+    """For acting on an x86 CPU, in batches of about `batch_size`. It has no gradients.
+
+    oneDNN rearranges a layer's weights on every call, which is much of the cost of a small batch.
+    This has it do so once, through the operators that `torch.compile` uses for frozen networks.
+    """
+
+    def __init__(self, network: QNetwork, dtype: torch.dtype, batch_size: int) -> None:
+        super().__init__(network, dtype)
+        ops, side = torch.ops.mkldnn, GRID
+        for i, (weight, bias, stride) in enumerate(self._convs):
+            shape = batch_size, weight.shape[1], side, side
+            packed = ops._reorder_convolution_weight(weight, (0, 0), stride, (1, 1), 1, shape)
+            self._convs[i] = packed, bias, stride
+            side = (side - weight.shape[2]) // stride[0] + 1
+        self._fc = ops._reorder_linear_weight(self._fc[0], batch_size), self._fc[1]
+
+    @staticmethod
+    def supports(dtype: torch.dtype) -> bool:
+        cpu, has_onednn = torch.cpu, torch.backends.mkldnn.is_available()
+        native = dtype == torch.float32 or cpu._is_avx512_bf16_supported()
+        return has_onednn and cpu._is_avx2_supported() and native
+
+    def __call__(self, x: Tensor) -> Tensor:
+        ops, relu = torch.ops.mkldnn, ("relu", (), "")
+        for weight, bias, stride in self._convs:
+            x = ops._convolution_pointwise(x, weight, bias, (0, 0), stride, (1, 1), 1, *relu)
+        return F.linear(ops._linear_pointwise(x.flatten(1), *self._fc, *relu).float(), *self._head)

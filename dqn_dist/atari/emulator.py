@@ -5,8 +5,9 @@ from ale_py import Action
 
 from dqn_dist.atari.games import Game
 from dqn_dist.atari.pixels import Shrinker
+from dqn_dist.atari.screen import Screen
 from dqn_dist.config.settings import AtariSettings
-from dqn_dist.messages import HISTORY, SIDE, Ending
+from dqn_dist.messages import HISTORY, SIDE, Ending, Pixels
 from dqn_dist.seeds import Stream, derive_seed
 
 
@@ -24,7 +25,7 @@ class Emulator:
         self._actions = self._console.getMinimalActionSet()
         height, width = self._console.getScreenDims()
         self._shrink = Shrinker(height, width, crop=settings.resize == "crop")
-        self._previous, self._screen = np.zeros((2, height, width), np.uint8)
+        self._screen = Screen(self._console)
         self.stack = np.zeros((HISTORY, SIDE, SIDE), np.uint8)
         self.reset()
 
@@ -40,7 +41,7 @@ class Emulator:
         self._frames = 0
         self._lives = console.lives()
         self.stack[:] = 0
-        self._look(flicker_max=False)
+        self._look(previous=None)
 
     def step(self, action: int) -> tuple[float, Ending]:
         """Repeat an action of the minimal set; return the unclipped reward and what ended."""
@@ -49,10 +50,9 @@ class Emulator:
         reward = 0.0
         for _ in range(settings.frame_skip - 1):
             reward += console.act(button)  # does nothing once the game is over
-        if flicker_max:
-            console.getScreenGrayscale(self._previous)
+        previous = self._screen.read().copy() if flicker_max else None
         reward += console.act(button)
-        self._look(flicker_max)
+        self._look(previous)
         self.score += reward
         self._frames += settings.frame_skip
 
@@ -65,10 +65,10 @@ class Emulator:
             ending |= Ending.TIME_LIMIT
         return reward, ending
 
-    def _look(self, flicker_max: bool) -> None:
-        self._console.getScreenGrayscale(self._screen)
+    def _look(self, previous: Pixels | None) -> None:
+        screen = self._screen.read()
         self.stack[:-1] = self.stack[1:]
-        self._shrink(self._previous if flicker_max else self._screen, self._screen, self.stack[-1])
+        self._shrink(screen if previous is None else previous, screen, self.stack[-1])
 
 
 def open_emulators(game: Game, settings: AtariSettings, count: int, seed: int) -> list[Emulator]:

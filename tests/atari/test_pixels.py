@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from dqn_dist.atari.emulator import Emulator
 from dqn_dist.atari.games import all_games
 from dqn_dist.atari.pixels import Shrinker
+from dqn_dist.atari.screen import Screen
 from dqn_dist.messages import Ending
 from tests.support.settings import make_settings
 
@@ -33,6 +34,15 @@ def test_every_game_plays_and_looks_as_it_does_in_gymnasium(game):
         assert (our_reward, Ending.GAME_OVER in ending) == (reward, over)
         if over:
             break
+
+
+@pytest.mark.parametrize("name", ["seaquest", "enduro", "qbert", "air_raid"])
+def test_the_screen_is_exactly_ales_own_luminance(name):
+    console = all_games()[name].open(seed=0, sticky_actions=0)
+    screen, buttons = Screen(console), console.getMinimalActionSet()
+    for action in np.random.default_rng(0).integers(len(buttons), size=2000):
+        console.act(buttons[action])
+        assert np.array_equal(screen.read(), console.getScreenGrayscale())
 
 
 @given(height=st.integers(210, 250), crop=st.booleans(), seed=st.integers(0, 2**31))

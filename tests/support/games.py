@@ -20,6 +20,16 @@ class ToyGame(Game):
 class ToyConsole:
     def __init__(self, seed):
         self.seed, self.rng, self.games = seed, np.random.default_rng(seed), 0
+        self.reset_game()
+        self.games = 0
+
+    def getScreenGrayscale(self):
+        return self.drawn.copy()
+
+    def getScreen(self):
+        self.drawn = np.zeros((84, 84), np.uint8)
+        self.draw(self.drawn)
+        return self.drawn
 
     def getMinimalActionSet(self):
         return [0, 1, 2]
@@ -48,8 +58,7 @@ class StampedConsole(ToyConsole):
         self.over = self.frame >= self.length
         return 10 * self.frame + action
 
-    def getScreenGrayscale(self, out):
-        out[:] = 0
+    def draw(self, out):
         out[0, :12] = np.array([self.seed, self.games, self.frame], np.uint32).view(np.uint8)
 
 
@@ -65,7 +74,7 @@ def read_stamp(frame):
 class NoiseConsole(LongStampedConsole):
     """Frames that do not compress, so that any that are kept by mistake soon show."""
 
-    def getScreenGrayscale(self, out):
+    def draw(self, out):
         out[:] = self.rng.integers(256, size=out.shape, dtype=np.uint8)
 
 
@@ -88,8 +97,7 @@ class DoorsConsole(ToyConsole):
         self.lit = self.rng.integers(3)
         return int(won)
 
-    def getScreenGrayscale(self, out):
-        out[:] = 0
+    def draw(self, out):
         out[20 * self.room : 20 * self.room + 20, 28 * self.lit : 28 * self.lit + 28] = 255
 
 
