@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+from dqn_dist.distributed.janitor import janitor, kill
 from dqn_dist.training.plan import Plan
 from dqn_dist.training.runtime import Runtime
 
@@ -30,7 +31,7 @@ _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 @contextmanager
 def local_cluster(plan: Plan) -> Iterator[Runtime]:
-    with private_ray() as (temp, starting):
+    with private_ray() as (temp, starting), janitor(temp):
         import ray
 
         from dqn_dist.distributed.runtime import RayRuntime
@@ -77,9 +78,7 @@ def _shut_down(started: set[psutil.Process], disconnect: Callable[[], None]) -> 
             if process.name() not in ("raylet", "gcs_server"):  # needed in order to disconnect
                 process.kill()
     disconnect()
-    for process in started:
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
+    kill(started)
 
 
 def _private_home(folder: Path) -> dict[str, str]:

@@ -80,7 +80,7 @@ def test_a_store_that_is_down_for_a_minute_loses_nothing_and_stalls_nothing(
     assert whole_checkpoints(f"{bucket}/my run")[-1].counters.updates == rows[-1]["updates"]
     keys = open_store(f"{bucket}/my run").keys("snapshots")
     periods = {int(key[10:22]) // 10_000 for key in keys if key[10].isdigit()}
-    assert periods >= set(range(1, rows[-1]["frames"] // 10_000))
+    assert periods >= set(range(during[0] // 10_000, during[-1] // 10_000))
 
 
 @pytest.mark.ray

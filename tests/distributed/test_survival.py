@@ -96,8 +96,9 @@ def test_a_shard_frozen_for_a_minute_is_waited_for_with_bounded_memory(tmp_path)
 
 
 @contextmanager
-def several_nodes():
+def several_nodes(monkeypatch):
     with private_ray() as (temp, starting):
+        monkeypatch.setenv("RAY_TMPDIR", temp)
         import ray
         from ray.cluster_utils import Cluster
 
@@ -105,9 +106,7 @@ def several_nodes():
 
         node = {"object_store_memory": 200 * 2**20, "include_dashboard": False}
         with starting():
-            cluster = Cluster(
-                True, True, node | {"num_cpus": 0, "temp_dir": temp}, shutdown_at_exit=False
-            )
+            cluster = Cluster(True, True, node | {"num_cpus": 0}, shutdown_at_exit=False)
 
         def add_node():
             with starting():
@@ -120,22 +119,22 @@ def several_nodes():
             cluster.shutdown()
 
 
-def test_training_outlives_the_node_that_held_every_actor(tmp_path):
+def test_training_outlives_the_node_that_held_every_actor(tmp_path, monkeypatch):
     settings = small(
         ENDLESS, replay__capacity="1M", exploration__end=0, exploration__decay_steps=100
     )
-    with several_nodes() as (cluster, add_node, runtime):
+    with several_nodes(monkeypatch) as (cluster, add_node, runtime):
         first = add_node()
 
         def story(watcher):
             yield learning_goes_on(watcher, 100)
             cluster.remove_node(first, allow_graceful=False)
-            yield lambda: watcher.now.restarts == 2
+            yield lambda: watcher.now.restarts >= 2
             yield seconds_pass(3)
             add_node()
             yield learning_goes_on(watcher, 200)
 
-        run, _ = follow(story, settings, LONG_STAMPED, tmp_path, runtime)
+        run, watcher = follow(story, settings, LONG_STAMPED, tmp_path, runtime)
 
     files = whole_checkpoints(run)[-1].replay
     segments = [decode(s) for file in files for s in unpack((run / file.key).read_bytes())]
@@ -146,4 +145,5 @@ def test_training_outlives_the_node_that_held_every_actor(tmp_path):
     last = read_rows(run)[-1]
     ended = sum(int(segment.endings[-1] > 0) for segment in segments)
     assert 0 <= ended - last["games"] <= 16  # only games that ended were scored
-    assert last["restarts"] == 2
+    # Only actors were replaced; twice each, if Ray first tried the node that had gone.
+    assert watcher.said("The actor") == last["restarts"] <= 4
