@@ -30,6 +30,8 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def parse_toml(data: bytes, name: str) -> dict[str, Any]:
+    if not data.strip():
+        raise InputError(f"{name} is empty. `dqn-dist train GAME --dry-run` prints a full one.")
     if len(data) > MAX_FILE_BYTES:
         raise InputError(f"{name} is too large for a settings file: the limit is 1 MB.")
     try:

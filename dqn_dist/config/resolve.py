@@ -56,7 +56,7 @@ def _tidy(key: str) -> str:
 
 
 def _check_version(version: object) -> None:
-    if str(version) != str(FORMAT_VERSION):
+    if str(version).strip() != str(FORMAT_VERSION):
         raise InputError(
             f"These settings have format_version {version}, and this release reads "
             f"{FORMAT_VERSION}. Upgrade dqn-dist."

@@ -46,7 +46,7 @@ def test_values_are_read_alike_in_flags_and_files(tmp_path, key, text, value):
 
 def test_case_line_ends_and_a_byte_order_mark_change_nothing(tmp_path):
     clean = from_file(tmp_path, '[learner]\nloss = "clipped"\n[run]\nframes = 2000000\n')
-    saved = b'\xef\xbb\xbf[Learner]\r\nLOSS = "Clipped"\r\n[run]\r\nframes = 2M\r\n'
+    saved = b'\xef\xbb\xbfformat_version = 1  # a note\r\n[Learner]\r\nLOSS = "Clipped"\r\n[run]\r\nframes = 2M\r\n'
     assert from_file(tmp_path, saved) == clean
 
 
@@ -77,8 +77,13 @@ def test_a_bad_setting_is_refused_by_name(changes, message):
 
 @pytest.mark.parametrize(
     ("data", "message"),
-    [(b"lr = = 1", "line 1"), (b"\xff\xfe[", "UTF-8"), (b"#" * 1_000_001, "1 MB")],
-    ids=["syntax", "encoding", "size"],
+    [
+        (b"lr = = 1", "line 1"),
+        (b"\xff\xfe[", "UTF-8"),
+        (b"#" * 1_000_001, "1 MB"),
+        (b"", "is empty"),
+    ],
+    ids=["syntax", "encoding", "size", "empty"],
 )
 def test_a_bad_file_is_refused(tmp_path, data, message):
     with pytest.raises(InputError, match=message):
