@@ -13,7 +13,11 @@ from dqn_dist.training.plan import Plan
 def describe_plan(settings: Settings, plan: Plan, url: str, metrics_url: str) -> str:
     run, replay, sticky = settings.run, settings.replay, settings.atari.sticky_actions
     device = plan.gpu.name if plan.gpu else f"CPU, {plural(plan.threads, 'thread')}"
-    feed = "follows the replay" if plan.pool_steps >= replay.capacity else "draws from the replay"
+    feed = (
+        "holds the whole replay"
+        if plan.pool_steps >= replay.capacity
+        else "drawn at random from the replay"
+    )
     budget = f"{count(run.frames)} frames" + (f" or {run.minutes:g} min" if run.minutes else "")
     if settings.budget_steps <= replay.warmup:
         budget += ", which ends within the warm-up, so nothing will be learned"
@@ -26,8 +30,8 @@ def describe_plan(settings: Settings, plan: Plan, url: str, metrics_url: str) ->
         "actors": f"{plan.actors}, each with {plural(settings.actors.emulators, 'emulator')}",
         "replay": f"{count(replay.capacity)} steps in {plural(plan.shards, 'shard')}; "
         f"learning starts after {count(replay.warmup * settings.atari.frame_skip)} frames",
-        "learner": f"{device}; its pool of {count(plan.pool_steps)} steps "
-        f"({size(plan.pool_steps * POOL_BYTES_PER_STEP)}) {feed}",
+        "learner": device,
+        "pool": f"{count(plan.pool_steps)} steps ({size(plan.pool_steps * POOL_BYTES_PER_STEP)}); {feed}",
         "run": url,
         "metrics": metrics_url,
     }
@@ -44,7 +48,7 @@ def describe_checkpoint(settings: Settings, manifest: Manifest) -> str:
 
 
 def describe_result(progress: Progress, url: str, *, finished: bool) -> str:
-    score = "" if progress.score is None else f" Recent games average {progress.score:,.1f}."
+    score = "" if progress.score is None else f"\nRecent games average {progress.score:,.1f}."
     return (
         f"{'Finished' if finished else 'Stopped'} after {progress.frames:,} frames and "
         f"{progress.updates:,} updates, in {duration(progress.seconds)}.{score}\n"
