@@ -27,8 +27,8 @@ def list_runs(location: str) -> None:
 
 def pull(location: str, which: str, output: Path) -> None:
     output = output.expanduser()
-    if output.is_dir():
-        raise InputError(f"{output} is a folder. Give -o a file, such as weights.safetensors.")
+    if output.exists() and (output.is_symlink() or not output.is_file()):
+        raise InputError(f"{output} is not a plain file. Give -o one, such as weights.safetensors.")
     data, snapshot = catalog.pull(open_store(location), which)
     FolderStore(output.parent).write(output.name, data)
     score = "" if snapshot.score is None else f", which scored {snapshot.score:,.1f}"

@@ -20,7 +20,15 @@ FLAG_KEYS = {
 }
 # The starts of the keys that a resume may change.
 RESUMABLE = (
-    *("run.frames", "run.minutes", "actors.", "replay.shards", "replay.lead", "replay.pool"),
+    *(
+        "run.frames",
+        "run.minutes",
+        "actors.",
+        "replay.capacity",
+        "replay.shards",
+        "replay.lead",
+        "replay.pool",
+    ),
     *("learner.device", "learner.precision", "learner.threads"),
     *("evaluation.every_frames", "evaluation.cpu_share", "snapshots.", "checkpoints.", "faults."),
 )
@@ -49,7 +57,7 @@ def read_settings(
 def resumed_settings(
     stored: Mapping[str, Any], changes: Sequence[str], flags: Mapping[str, str | None]
 ) -> Settings:
-    """A run's own settings, with changes to how it is run but none to what it learns."""
+    """A run's own settings, with changes to how it is run but none to how it learns."""
     game = find_game(str(stored.get("run.game", ""))).id
     before = resolve(game, stored, {"run.minutes": None})  # a time limit is for one command
     after = resolve(game, stored, {"run.minutes": None}, read_changes(changes), _read_flags(flags))

@@ -18,6 +18,7 @@ def describe_plan(settings: Settings, plan: Plan, url: str, metrics_url: str) ->
         if plan.pool_steps >= replay.capacity
         else "drawn at random from the replay"
     )
+    pool_size = size(plan.pool_steps * POOL_BYTES_PER_STEP)
     budget = f"{count(run.frames)} frames" + (f" or {run.minutes:g} min" if run.minutes else "")
     if settings.budget_steps <= replay.warmup:
         budget += ", which ends within the warm-up, so nothing will be learned"
@@ -31,7 +32,7 @@ def describe_plan(settings: Settings, plan: Plan, url: str, metrics_url: str) ->
         "replay": f"{count(replay.capacity)} steps in {plural(plan.shards, 'shard')}; "
         f"learning starts after {count(replay.warmup * settings.atari.frame_skip)} frames",
         "learner": device,
-        "pool": f"{count(plan.pool_steps)} steps ({size(plan.pool_steps * POOL_BYTES_PER_STEP)}); {feed}",
+        "pool": f"{count(plan.pool_steps)} steps ({pool_size}); {feed}",
         "run": url,
         "metrics": metrics_url,
     }

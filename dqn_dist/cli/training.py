@@ -19,7 +19,7 @@ from dqn_dist.runs.catalog import read_config
 from dqn_dist.runs.checkpoints import Checkpoint
 from dqn_dist.runs.rewind import reopen
 from dqn_dist.runs.stores.locate import open_store
-from dqn_dist.runs.writer import RunWriter
+from dqn_dist.runs.writer import RunWriter, check_name
 from dqn_dist.training.machine import find_gpu, find_machine
 from dqn_dist.training.plan import Plan, make_plan
 from dqn_dist.training.supervision.supervisor import Supervisor
@@ -31,9 +31,12 @@ def dry_run(settings: Settings) -> None:
 
 
 def train(settings: Settings, store: str, name: str | None, metrics_port: int) -> int:
-    plan = _plan(settings)
+    runs = open_store(store)
+    if name is not None:
+        check_name(runs, name)
     with metrics_view(metrics_port) as metrics:
-        return _run(settings, plan, RunWriter.create(open_store(store), name, settings), metrics)
+        plan = _plan(settings)  # last of the checks, because looking for a GPU takes seconds
+        return _run(settings, plan, RunWriter.create(runs, name, settings), metrics)
 
 
 def resume(
@@ -68,14 +71,15 @@ def _run(
             with terminal_view(budget_frames) as terminal, local_cluster(plan) as runtime:
                 views = terminal, metrics
                 supervisor = Supervisor(settings, plan, game, runtime, run, views, kept)
-                progress = supervisor.run(interrupted=lambda: bool(signals))
+                state, progress = supervisor.run(interrupted=lambda: bool(signals))
         except RunError as error:
-            raise RunError(f"{error}\nWhat the run saved is in {url}") from None
+            # Said here, because a failure to finish the uploads would replace the exception.
+            click.echo(f"Error: {error}\nWhat the run saved is in {url}", err=True)
+            return 1
         finally:
             _finish_uploads(run, signals)
-        finished = progress.frames >= budget_frames and not signals
         with suppress(OSError):  # the terminal may be gone
-            click.echo(describe_result(progress, url, finished=finished))
+            click.echo(describe_result(progress, url, finished=state == "finished"))
     return 128 + signals[0] if signals else 0
 
 

@@ -12,6 +12,13 @@ def read_real(value: object) -> float:
     return float(_read(value))
 
 
+def read_duration(value: object) -> float:
+    """Here `5m` would be meant as five minutes, so it must not be read as five million."""
+    if str(value).strip()[-1:].isalpha():
+        raise ValueError("should be a plain number in the unit that it is named for")
+    return read_real(value)
+
+
 def read_count(value: object) -> int:
     if isinstance(value, str) and re.fullmatch(_THOUSANDS, value.strip()):
         value = value.replace(",", "")

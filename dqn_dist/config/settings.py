@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from dqn_dist.config.numbers import read_count, read_real
+from dqn_dist.config.numbers import read_count, read_duration, read_real
 from dqn_dist.messages import SEGMENT_STEPS
 
 FORMAT_VERSION = 1
@@ -21,15 +21,16 @@ def _read_count_or_auto(value: object) -> int | None:
     return None if value is None or _read_word(value) == "auto" else read_count(value)
 
 
-def _read_real_or_none(value: object) -> float | None:
-    return None if value is None or _read_word(value) == "none" else read_real(value)
+def _read_duration_or_none(value: object) -> float | None:
+    return None if value is None or _read_word(value) == "none" else read_duration(value)
 
 
 Word = BeforeValidator(_read_word)
 Count = Annotated[int, BeforeValidator(read_count)]
 Real = Annotated[float, BeforeValidator(read_real)]
+Duration = Annotated[float, BeforeValidator(read_duration)]
 CountOrAuto = Annotated[int | None, BeforeValidator(_read_count_or_auto)]  # None is "auto"
-RealOrNone = Annotated[float | None, BeforeValidator(_read_real_or_none)]
+DurationOrNone = Annotated[float | None, BeforeValidator(_read_duration_or_none)]
 Precision = Annotated[Literal["auto", "bfloat16", "float32"], Word]
 Architecture = Annotated[Literal["nature", "nips2013"], Word]
 
@@ -45,7 +46,7 @@ class RunSettings(Table):
     """The game's ROM id."""
     frames: Count = Field(ge=1, le=10**12)
     """The budget, in emulator frames."""
-    minutes: RealOrNone = Field(default=None, gt=0, le=10**6)
+    minutes: DurationOrNone = Field(default=None, gt=0, le=10**6)
     """Stop after this long, even with frames left."""
     seed: Count = Field(default=0, ge=0, lt=2**63)
     """Every random stream derives from it."""
@@ -162,14 +163,14 @@ class SnapshotSettings(Table):
 
 
 class CheckpointSettings(Table):
-    every_seconds: Real = Field(default=120.0, ge=1, le=10**9)
+    every_seconds: Duration = Field(default=120.0, ge=1, le=10**9)
     """Seconds between checkpoints."""
 
 
 class FaultSettings(Table):
-    hang_seconds: Real = Field(default=30.0, ge=1, le=10**9)
+    hang_seconds: Duration = Field(default=30.0, ge=1, le=10**9)
     """An actor or evaluator silent for this long is replaced; a shard or learner, after 4 times."""
-    store_seconds: Real = Field(default=120.0, ge=0, le=10**9)
+    store_seconds: Duration = Field(default=120.0, ge=0, le=10**9)
     """How long a run that has ended waits for a store that is down."""
 
 

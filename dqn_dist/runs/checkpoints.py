@@ -16,6 +16,9 @@ from dqn_dist.runs.uploader import Uploader
 
 FORMAT_VERSION = 1
 KEPT = 2
+_OWN_KEY = re.compile(
+    r"checkpoints/(?:(\d+)/(?:manifest\.json|(?:learner|best)\.safetensors)|replay/(\d+)-\w+\.bin)"
+)
 
 
 class StoredFile(BaseModel, frozen=True):
@@ -123,13 +126,13 @@ class CheckpointWriter:
 def find_checkpoints(run: Store, warn: Callable[[str], None]) -> list[Checkpoint]:
     """The newest good checkpoints, oldest first. A replay file is checked only as it is loaded."""
     good: list[Checkpoint] = []
-    folders = {key.rpartition("/")[0] for key in run.keys("checkpoints")}
-    for folder in sorted(filter(re.compile(r"checkpoints/\d+").fullmatch, folders), reverse=True):
+    numbers = {number_of(key) for key in run.keys("checkpoints") if "/replay/" not in key}
+    for number in sorted((number for number in numbers if number is not None), reverse=True):
         try:
-            good.insert(0, _read(run, f"{folder}/manifest.json"))
+            good.insert(0, _read(run, _key(number, "manifest.json")))
         except DamagedError as error:
             if not good:  # an older one may just have been half deleted
-                warn(f"Warning: skipping the damaged checkpoint {folder}: {error}")
+                warn(f"Warning: skipping the damaged checkpoint {number}: {error}")
         if len(good) == KEPT:
             break
     if not good:
@@ -138,6 +141,12 @@ def find_checkpoints(run: Store, warn: Callable[[str], None]) -> list[Checkpoint
             "To start afresh, use `dqn-dist train` with another name."
         )
     return good
+
+
+def number_of(key: str) -> int | None:
+    """The checkpoint that wrote this file; None for a file that is somebody else's."""
+    match = _OWN_KEY.fullmatch(key)
+    return int(match[1] or match[2]) if match else None
 
 
 def manifests_first(keys: set[str]) -> list[str]:
@@ -156,7 +165,7 @@ def _read(run: Store, key: str) -> Checkpoint:
         manifest = Manifest.model_validate(body)
     except (ValueError, KeyError, TypeError) as error:
         raise DamagedError(f"{key} cannot be parsed.") from error
-    if not all(re.fullmatch(r"checkpoints/\w+/\w[\w.-]*", name) for name in manifest.files):
+    if None in map(number_of, manifest.files):
         raise DamagedError(f"{key} names a file outside the run's checkpoints.")
     file = manifest.best
     best = Snapshot.from_bytes(file.read(run.read), file.key) if file else None

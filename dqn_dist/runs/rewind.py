@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from dqn_dist.config.settings import Settings
 from dqn_dist.errors import DamagedError, InputError, MissingError
-from dqn_dist.runs.checkpoints import Checkpoint, find_checkpoints, manifests_first
+from dqn_dist.runs.checkpoints import Checkpoint, find_checkpoints, manifests_first, number_of
 from dqn_dist.runs.history import EVALUATIONS, PROGRESS, parse_row
 from dqn_dist.runs.snapshots import Snapshot, numbered_snapshots, snapshot_key
 from dqn_dist.runs.stores.base import Store
@@ -63,10 +63,12 @@ def _rewind(run: Store, kept: Sequence[Checkpoint], frame_skip: int) -> str | No
     if _is_newer(run, "best", frames, best.score if best else None):
         moved.append(snapshot_key("best"))
     # Checkpoints that were damaged or left unfinished go too. Older ones are only retired.
-    unused = set(run.keys("checkpoints")).difference(*(c.manifest.files for c in kept))
-    newest = f"{checkpoint.manifest.number:06}"
+    numbers = {
+        key: number for key in run.keys("checkpoints") if (number := number_of(key)) is not None
+    }
+    unused = set(numbers).difference(*(c.manifest.files for c in kept))
     for key in [*moved, *manifests_first(unused)]:
-        if key in moved or key.removeprefix("checkpoints/").removeprefix("replay/")[:6] > newest:
+        if key in moved or numbers[key] > checkpoint.manifest.number:
             aside.write(key, run.read(key))
         run.delete(key)
     return aside.url if aside.keys() else None

@@ -121,7 +121,7 @@ class Uploader:
             sending.unlink(missing_ok=True)
             try:
                 sending.hardlink_to(path)
-            except PermissionError:  # a file system without links
+            except OSError:  # a file system without links
                 shutil.copyfile(path, sending)
             try:
                 self._store.upload(job.key, sending)

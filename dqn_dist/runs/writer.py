@@ -43,9 +43,7 @@ class RunWriter:
                 run = cls(store, lock, settings)
                 run.write_status("running", frames=0, best_score=None)
                 return run
-        raise InputError(
-            f"{store.url} already exists. Choose another name, or go on with `dqn-dist resume`."
-        )
+        raise _taken(store)
 
     def write_snapshot(self, label: str | int, snapshot: Snapshot) -> None:
         self.uploader.put(snapshot_key(label), snapshot.to_bytes())
@@ -66,6 +64,18 @@ class RunWriter:
                 self.uploader.close(self._settings.faults.store_seconds, give_up)
             finally:
                 self._lock.release()
+
+
+def check_name(runs: Store, name: str) -> None:
+    """Refuse early, and with no trace, a name that `RunWriter.create` would."""
+    if (store := runs.child(_checked(name))).keys():
+        raise _taken(store)
+
+
+def _taken(store: Store) -> InputError:
+    return InputError(
+        f"{store.url} already exists. Choose another name, or go on with `dqn-dist resume`."
+    )
 
 
 def _default_names(settings: Settings) -> Iterator[str]:

@@ -38,6 +38,7 @@ class Learner:
         self._seed = derive_seed(settings.run.seed, Stream.LEARNER)
         torch.manual_seed(self._seed)
         torch.backends.cudnn.benchmark = True
+        torch.backends.cudnn.allow_tf32 = settings.learner.precision != "float32"
         device = torch.device("cuda" if plan.gpu else "cpu")
         network = new_network(settings.network, game.actions).to(device)
         pool = Pool(plan.pool_steps, device)

@@ -4,6 +4,7 @@ import ctypes
 import json
 import math
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -14,8 +15,7 @@ import psutil
 
 _ASK_TORCH = """
 import json, torch
-if torch.cuda.is_available():
-    print(json.dumps([torch.cuda.get_device_name(), torch.cuda.mem_get_info()[0]]))
+print(json.dumps([torch.cuda.get_device_name(), torch.cuda.mem_get_info()[0]]))
 """
 
 
@@ -54,12 +54,21 @@ def find_machine(root: Path = Path("/")) -> Machine:
 
 def find_gpu() -> Gpu | None:
     """The first CUDA device that torch can use. Another process asks, so this one stays small."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return None
     try:
         ctypes.CDLL("libcuda.so.1")
     except OSError:
         return None  # no driver, and no need to wait for torch to say so
     answer = subprocess.run([sys.executable, "-c", _ASK_TORCH], capture_output=True, text=True)
-    return Gpu(*json.loads(answer.stdout.splitlines()[-1])) if answer.stdout else None
+    if answer.returncode == 0:
+        return Gpu(*json.loads(answer.stdout.splitlines()[-1]))
+    reason = re.findall(r"^[\w.]*Error: (.*)", answer.stderr, re.MULTILINE) or ["it crashed"]
+    print(
+        f"Warning: there is an NVIDIA driver, but torch can use no GPU: {reason[-1]}",
+        file=sys.stderr,
+    )
+    return None
 
 
 def _control_groups(root: Path) -> Iterator[Path]:

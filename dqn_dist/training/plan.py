@@ -15,6 +15,7 @@ from dqn_dist.training.machine import Gpu, Machine
 MAX_ACTORS_PER_CORE = 4
 _MAX_CPU_THREADS = 16  # a batch of 256 has too little work for more
 _ACTORS_PER_SHARD = 32
+_CPU_ROUND_SAMPLES, _GPU_ROUND_SAMPLES = 256, 2048
 # On a CPU, playing a step costs about as much as training on this many samples.
 _STEP_COST_IN_SAMPLES = 1.2
 
@@ -43,6 +44,7 @@ def make_plan(
     memory.fit(
         settings, game, machine, settings.actors.count or 1, replay.shards or 1, pool_steps=0
     )
+    _lead_steps(settings, 1, _round_updates(settings, _CPU_ROUND_SAMPLES))
     gpu = None if learner.device == "cpu" else find_gpu()
     if learner.device == "cuda" and gpu is None:
         raise InputError(
@@ -54,7 +56,7 @@ def make_plan(
     shards = replay.shards or max(1, min(-(-actors // _ACTORS_PER_SHARD), replay.capacity // 10**5))
     actors = settings.actors.count or memory.most_actors(settings, game, machine, actors, shards)
     pool_steps = memory.choose_pool(settings, game, machine, gpu, actors, shards)
-    round_updates = _round_updates(settings, samples=2048 if gpu else 256)
+    round_updates = _round_updates(settings, _GPU_ROUND_SAMPLES if gpu else _CPU_ROUND_SAMPLES)
     lead_steps = _lead_steps(settings, actors, round_updates)
     emulators = settings.actors.emulators
     call_samples = 32_768 if gpu else 1024 * threads  # a few tenths of a second

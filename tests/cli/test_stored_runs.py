@@ -135,6 +135,7 @@ def test_pull_finds_each_snapshot_and_verifies_it_without_ray_or_torch(
         assert pull(which).returncode == 0
         assert least <= read_snapshot(tmp_path / "out/w.safetensors").frames < least + 1000
     assert "no snapshot at 1,234 frames" in pull("1234").stderr
+    assert "not a plain file" in run("pull", place, "-o", "out", cwd=tmp_path).stderr
     assert "is not a run" in run("pull", store, "-o", "w", cwd=tmp_path).stderr
 
     good = open_store(place).read("snapshots/latest.safetensors")

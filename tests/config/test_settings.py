@@ -46,7 +46,8 @@ def test_values_are_read_alike_in_flags_and_files(tmp_path, key, text, value):
 
 def test_case_line_ends_and_a_byte_order_mark_change_nothing(tmp_path):
     clean = from_file(tmp_path, '[learner]\nloss = "clipped"\n[run]\nframes = 2000000\n')
-    saved = b'\xef\xbb\xbfformat_version = 1  # a note\r\n[Learner]\r\nLOSS = "Clipped"\r\n[run]\r\nframes = 2M\r\n'
+    saved = b"\xef\xbb\xbfformat_version = 1  # a note\r\n"
+    saved += b'[Learner]\r\nLOSS = "Clipped"\r\n[run]\r\nframes = 2M\r\n'
     assert from_file(tmp_path, saved) == clean
 
 
@@ -63,6 +64,8 @@ def test_case_line_ends_and_a_byte_order_mark_change_nothing(tmp_path):
         ({"learner.lr": -1}, "learner.lr should be greater than 0"),
         ({"learner.discount": "0,99"}, "learner.discount should be a number"),
         ({"learner.batch_size": 32.5}, "should be a whole number"),
+        ({"checkpoints.every_seconds": "5m"}, "should be a plain number"),
+        ({"run.minutes": "1m"}, "should be a plain number"),
         ({"learner.loss": "l1"}, "'squared' or 'clipped'"),
         ({"actors.count": 0}, "actors.count should be greater than or equal to 1"),
         ({"replay.capacity": 1000}, "raise replay.capacity to 50,000"),

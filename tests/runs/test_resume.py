@@ -140,7 +140,7 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(tmp_path, name, damage
         file.write('{"seconds": 99')  # a row that the crash cut short
 
     watcher = resume(settings, LONG_STAMPED, run, interrupted=lambda: True)
-    assert watcher.said(f"Warning: skipping the damaged checkpoint checkpoints/{newer.number:06}")
+    assert watcher.said(f"Warning: skipping the damaged checkpoint {newer.number}:")
     frames = older.counters.played_steps
     assert read_rows(run)[-1]["frames"] == frames < 3001
     assert in_order(read_rows(run))
@@ -155,6 +155,15 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(tmp_path, name, damage
         key = f"snapshots/{label}.safetensors"
         assert (aside / key).read_bytes() == snapshots[run / key]
     assert (aside / newer.learner.key).exists()
+
+
+def test_a_resume_leaves_a_users_own_copies_alone_and_may_shrink_the_replay(tmp_path):
+    run = train(small(), LONG_STAMPED, tmp_path)
+    copy = shutil.copytree(run / "checkpoints/000000", run / "checkpoints/000000-keep")
+    before = contents(copy)
+    resume(small(replay__capacity=1000, run__frames=3500), LONG_STAMPED, run)
+    assert contents(copy) == before
+    assert 936 < read_rows(run)[-1]["replay_steps"] <= 1000
 
 
 def test_with_no_good_checkpoint_a_resume_is_an_error_that_changes_nothing(tmp_path):

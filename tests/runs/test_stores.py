@@ -28,7 +28,9 @@ def test_both_kinds_of_store_behave_alike(store):
         run.read("b/2")
 
 
-@pytest.mark.parametrize("url", ["gs://bucket/x", "s3://", "https://example.com"])
+@pytest.mark.parametrize(
+    "url", ["gs://bucket/x", "s3://", "s3:/bucket", "s3//bucket", "", "https://example.com"]
+)
 def test_other_urls_are_refused(url):
     with pytest.raises(InputError, match="neither a folder nor"):
         open_store(url)

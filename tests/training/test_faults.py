@@ -129,3 +129,16 @@ def test_a_replacement_actor_plays_with_current_weights_and_current_epsilon(tmp_
     (_, initial), _, (turn, weights) = first_turns
     assert turn.first_step > 2000  # ε follows this
     assert (weights["fc.weight"] != initial["fc.weight"]).any()
+
+
+def test_a_learner_that_trains_but_can_never_be_saved_ends_the_run(tmp_path, monkeypatch):
+    state = Learner.state
+
+    def failing(learner):
+        if learner._updates:
+            raise RoleError("The learner died.")
+        return state(learner)
+
+    monkeypatch.setattr(Learner, "state", failing)
+    with pytest.raises(RecurringFaultError, match="learner keeps failing"):
+        train(small(run__frames=9000), LONG_STAMPED, tmp_path, InlineRuntime(TIMED))

@@ -1,9 +1,11 @@
+import ctypes
 import re
 
 import pytest
+import torch
 
 from dqn_dist.errors import InputError
-from dqn_dist.training.machine import Gpu, Machine, find_machine
+from dqn_dist.training.machine import Gpu, Machine, find_gpu, find_machine
 from tests.support.settings import make_settings, plan_for
 
 GB = 10**9
@@ -84,3 +86,11 @@ def test_a_containers_limits_are_the_machines(tmp_path, files):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert find_machine(tmp_path) == Machine(cores=1, free_bytes=500)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_a_driver_that_torch_cannot_use_is_reported(monkeypatch, capsys):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(ctypes, "CDLL", lambda _: None)
+    assert find_gpu() is None
+    assert re.search(r"torch can use no GPU: .*(CUDA|NVIDIA)", capsys.readouterr().err)

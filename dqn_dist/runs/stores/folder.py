@@ -1,5 +1,6 @@
 """A store in a folder."""
 
+import errno
 import fcntl
 import os
 import time
@@ -8,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Self
 
-from dqn_dist.errors import MissingError, StoreError
+from dqn_dist.errors import DamagedError, MissingError, StoreError
 from dqn_dist.runs.stores.base import in_use
 
 SPOOL = ".pending"
@@ -50,6 +51,10 @@ class FolderStore:
                 return path.read_bytes()
             except (FileNotFoundError, NotADirectoryError):
                 raise MissingError(f"{path} is missing.") from None
+            except OSError as error:
+                if error.errno == errno.EIO:  # a bad sector, which no retry will mend
+                    raise DamagedError(f"{path} cannot be read: {error.strerror}.") from error
+                raise
 
     def write(self, key: str, data: bytes) -> None:
         with self._using(key, "write") as path:

@@ -1,5 +1,6 @@
 """From a path or a URL to a store."""
 
+import re
 from pathlib import Path
 
 from dqn_dist.errors import InputError
@@ -8,12 +9,11 @@ from dqn_dist.runs.stores.folder import FolderStore
 
 
 def open_store(location: str) -> Store:
-    scheme, is_url, rest = location.strip().partition("://")
-    if not is_url:
+    # A slip such as s3:/bucket must not quietly become a folder on a machine that will vanish.
+    if location.strip() and not re.match(r"\s*(s3:|s3//|\w+://)", location, re.IGNORECASE):
         return FolderStore(Path(location).expanduser())
-    bucket, *parts = rest.split("/")
-    if scheme.lower() != "s3" or not bucket:
+    if not (url := re.fullmatch(r"s3://([^/]+)(.*)", location.strip(), re.IGNORECASE)):
         raise InputError(f"{location!r} is neither a folder nor a URL like s3://bucket/prefix.")
     from dqn_dist.runs.stores.s3 import S3Store  # boto3 is slow to import
 
-    return S3Store(bucket, "".join(f"{part}/" for part in parts if part))
+    return S3Store(url[1], "".join(f"{part}/" for part in url[2].split("/") if part))

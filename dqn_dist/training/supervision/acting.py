@@ -74,7 +74,7 @@ class Acting:
             seat.weights_updates, seat.turn_steps = weights.updates, len(steps)
             self._unflushed.add(seat)
             turn, then = Turn(steps.start, len(steps)), partial(self._delivered, seat, shard)
-            seat.post.call(then, "play", turn, news, shard, work=True)
+            seat.post.call(then, "play", turn, news, shard)
         if not weights or not self._pace.steps_left:
             for seat in [seat for seat in self._idle if seat in self._unflushed]:
                 self._idle.remove(seat)

@@ -1,7 +1,7 @@
 """Keeps every role's post filled: notices a death or a hang, and starts a replacement."""
 
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,9 +9,10 @@ from dqn_dist.errors import RecurringFaultError, RoleError
 from dqn_dist.runs.checkpoints import Counters
 from dqn_dist.training.runtime import Placement, Remote, Reply, Runtime
 
-# Replacing is given up after so many faults with no work done between, or so many in a while.
+# Replacing is given up after one kind of call has failed so many times in a row, or after so many
+# faults of any kind in a while.
 FAULTS_IN_A_ROW = 5
-FAULTS_IN_A_WHILE, WHILE_SECONDS = 20, 300
+FAULTS_IN_A_WHILE, WHILE_SECONDS = 20, 600
 _LONGEST_TICK = 2  # a longer gap means that the driver itself was held up, say by Ctrl-Z
 
 # From a start's number to the role's builder and its arguments.
@@ -20,6 +21,7 @@ Recipe = Callable[[int], tuple[Any, ...]]
 
 class _Call(NamedTuple):
     post: "Post"
+    method: str
     then: Callable[[Any], None]
     made_at: float
     patience_seconds: float
@@ -50,11 +52,13 @@ class Crew:
                 try:
                     value = reply.result()
                 except RoleError as error:
-                    call.post.replace(str(error))
+                    call.post.replace(call.method, str(error))
                 else:
                     call.then(value)
             elif waited > call.patience_seconds:
-                call.post.replace(f"The {call.post.name} has not answered for {waited:.0f} s.")
+                call.post.replace(
+                    call.method, f"The {call.post.name} has not answered for {waited:.0f} s."
+                )
 
     def excuse_all_but(self, posts: "list[Post]") -> None:
         """Restart everyone else's wait, because they may be held up by one of `posts`."""
@@ -68,7 +72,7 @@ class Post:
 
     remote: Remote
     ready: bool
-    _slowest: float | None  # of this holder's calls that were work
+    _slowest: float | None  # of this holder's calls
 
     def __init__(
         self,
@@ -85,28 +89,25 @@ class Post:
         self._long_patience = 4 * crew.hang_seconds
         self._patience = self._long_patience if precious else crew.hang_seconds
         self._faults: deque[float] = deque(maxlen=FAULTS_IN_A_WHILE)
-        self._faults_in_a_row = 0
+        self._faults_in_a_row: Counter[str] = Counter()  # by method
         self._fill()
 
-    def call(
-        self, then: Callable[[Any], None], method: str, *args: object, work: bool = False
-    ) -> Reply:
-        """Hand the result to `then`, unless the holder is lost first. `work` proves it sound."""
+    def call(self, then: Callable[[Any], None], method: str, *args: object) -> Reply:
+        """Hand the result to `then`, unless the holder is lost first."""
         made_at = self._crew.clock
 
         def answered(value: object) -> None:
-            if work:
-                self._faults_in_a_row = 0
-                self._slowest = max(self._slowest or 0, self._crew.clock - made_at)
+            del self._faults_in_a_row[method]
+            self._slowest = max(self._slowest or 0, self._crew.clock - made_at)
             then(value)
 
         # An overloaded machine is not a hang, so patience grows with what the work has taken.
         patience = self._long_patience if self._slowest is None else 5 * self._slowest
         reply = self.remote.call(method, *args)
-        self._expect(reply, answered, max(self._patience, patience))
+        self._expect(reply, method, answered, max(self._patience, patience))
         return reply
 
-    def replace(self, cause: str) -> None:
+    def replace(self, method: str, cause: str) -> None:
         crew = self._crew
         self.ready = False
         crew.pending = {
@@ -115,11 +116,11 @@ class Post:
         crew.runtime.stop(self.remote)
         self._on_lost()
         self._faults.append(crew.clock)
-        self._faults_in_a_row += 1
+        self._faults_in_a_row[method] += 1
         often = (
             len(self._faults) == FAULTS_IN_A_WHILE and crew.clock - self._faults[0] < WHILE_SECONDS
         )
-        if often or self._faults_in_a_row >= FAULTS_IN_A_ROW:
+        if often or self._faults_in_a_row[method] >= FAULTS_IN_A_ROW:
             raise RecurringFaultError(f"The {self.name} keeps failing. The last time:\n{cause}")
         crew.restarts += 1
         crew.note(f"{cause.splitlines()[0]} Starting another.")
@@ -131,13 +132,17 @@ class Post:
         self._crew.starts += 1
         started = self._crew.runtime.start(self._placement, *self._recipe(self._crew.starts))
         self.remote = started.remote
-        building = self._long_patience
-        self._expect(started.placed, lambda _: self._expect(started.built, self._built, building))
 
-    def _built(self, _: object) -> None:
-        self.ready = True
+        def placed(_: object) -> None:
+            self._expect(started.built, "start", built, self._long_patience)
+
+        def built(_: object) -> None:
+            del self._faults_in_a_row["start"]
+            self.ready = True
+
+        self._expect(started.placed, "start", placed, math.inf)
 
     def _expect(
-        self, reply: Reply, then: Callable[[Any], None], patience: float = math.inf
+        self, reply: Reply, method: str, then: Callable[[Any], None], patience: float
     ) -> None:
-        self._crew.pending[reply] = _Call(self, then, self._crew.clock, patience)
+        self._crew.pending[reply] = _Call(self, method, then, self._crew.clock, patience)

@@ -39,7 +39,7 @@ class Evaluating:
         if not self._post.ready:
             return
         if self._subject:
-            self._post.call(self._reported, "play", work=True)
+            self._post.call(self._reported, "play")
         else:
             self._subject, self._next_frames = weights.snapshot, frames + protocol.every_frames
             self._post.call(self._reported, "begin", weights.reply)

@@ -91,7 +91,7 @@ class Learning:
             # Calls end where rounds do, even if a resume with other rounds began between two.
             most = self._plan.call_updates - pace.updates % self._plan.round_updates
             order = min(pace.owed_updates, most), self._replay.remotes, self._replay.generation
-            post.call(self._trained, "train", *order, work=True)
+            post.call(self._trained, "train", *order)
         else:
             self._busy = False
 

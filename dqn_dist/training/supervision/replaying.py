@@ -124,10 +124,10 @@ class Replaying:
             self._load(shelf)
         elif shelf.saved < shelf.to_save:
             count = min(FILE_SEGMENTS, shelf.to_save - shelf.saved)
-            shelf.post.call(partial(self._packed, shelf), "pack", shelf.saved, count, work=True)
+            shelf.post.call(partial(self._packed, shelf), "pack", shelf.saved, count)
             shelf.busy, shelf.called_at = True, self._crew.clock
         elif ping_due:
-            shelf.post.call(partial(self._pinged, shelf), "stock", work=True)
+            shelf.post.call(partial(self._pinged, shelf), "stock")
             shelf.busy, shelf.called_at = True, self._crew.clock
 
     def _load(self, shelf: _Shelf) -> None:

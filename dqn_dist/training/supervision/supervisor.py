@@ -50,7 +50,7 @@ class Supervisor:
         self._saving = Saving(every_seconds, team, checkpoints, resumed=bool(kept))
         self._reporter = Reporter(team, run, views)
 
-    def run(self, interrupted: Callable[[], bool] = lambda: False) -> Progress:
+    def run(self, interrupted: Callable[[], bool] = lambda: False) -> tuple[State, Progress]:
         """Train to the end of the budget or until `interrupted`. Even a failure saves weights."""
         team = self._team
         try:
@@ -64,7 +64,8 @@ class Supervisor:
         except BaseException:
             self._record(team.progress(), "failed")  # no checkpoint: the state may have diverged
             raise
-        return self._stop("finished" if team.is_finished else "stopped")
+        state: State = "finished" if team.is_finished else "stopped"
+        return state, self._stop(state)
 
     def _dispatch(self) -> None:
         team = self._team
@@ -81,7 +82,8 @@ class Supervisor:
         team = self._team
         try:
             self._wind_down(lambda: team.acting.is_flushed, "last steps")
-            self._wind_down(lambda: team.learning.is_settled, "last updates")
+            if state != "failed" or team.learning.newest:  # else the learner never started
+                self._wind_down(lambda: team.learning.is_settled, "last updates")
         except BaseException:
             self._record(team.progress(), "failed")
             raise
