@@ -35,23 +35,20 @@ class History:
         if self._unsent_rows * _BYTES_PER_ROW >= len(self._text):
             self.flush()
 
-    @property
-    def last_row(self) -> dict[str, Any] | None:
-        return parse_row(bytes(self._text[self._last_start() :]))
-
-    def replace_last(self, row: Mapping[str, object]) -> None:
-        del self._text[self._last_start() :]
-        self._text += _line(row)
-        self._unsent_rows += 1
-        self.flush()
+    def supersede(self, row: Mapping[str, object], field: str) -> None:
+        """Append a row in place of the last ones that have the same value of `field`."""
+        while True:
+            start = self._text.rfind(b"\n", 0, -1) + 1
+            if (parse_row(bytes(self._text[start:])) or {}).get(field) != row[field]:
+                break
+            del self._text[start:]
+            self._unsent_rows += 1
+        self.append(row)
 
     def flush(self) -> None:
         if self._unsent_rows:
             self._uploader.put(self._key, bytes(self._text))
             self._unsent_rows = 0
-
-    def _last_start(self) -> int:
-        return self._text.rfind(b"\n", 0, -1) + 1
 
 
 def parse_row(line: bytes) -> dict[str, Any] | None:

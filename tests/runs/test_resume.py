@@ -25,8 +25,8 @@ from tests.support.inline import InlineRemote, InlineRuntime, Watcher, read_rows
 from tests.support.runs import in_order, small, whole_checkpoints
 from tests.support.settings import plan_for
 
-OFTEN = {"checkpoints.every_seconds": 10, "snapshots.every_frames": 500}
-TIMED = {"Learner.train": 6, "Actor.play": 1}
+OFTEN = {"checkpoints.every_seconds": 5, "snapshots.every_frames": 500}
+TIMED = {"Learner.train": 3, "Actor.play": 0.5}  # quick enough that no row finds training stalled
 EVALUATED = {"evaluation.games": 3, "evaluation.every_frames": 1, "evaluation.cpu_share": 1}
 
 
@@ -131,7 +131,7 @@ def cut_short(path):
     ],
 )
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(tmp_path, name, damage):
-    settings = small(OFTEN, EVALUATED, checkpoints__every_seconds=25)
+    settings = small(OFTEN, EVALUATED, checkpoints__every_seconds=12.5)
     run = train(settings, LONG_STAMPED, tmp_path, InlineRuntime(TIMED))
     older, newer = whole_checkpoints(run)
     before, snapshots = read_rows(run), contents(run / "snapshots")

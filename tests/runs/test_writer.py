@@ -43,8 +43,8 @@ def test_a_folder_that_cannot_be_written_is_refused(tmp_path):
 def test_every_row_arrives_however_long_the_history_is(store):
     run = RunWriter.create(open_store(store), "run", make_settings())
     for number in range(30):
-        run.progress.append({"number": number, "filler": "x" * 100_000})
-    run.progress.replace_last({"number": "last"})
+        run.progress.append({"number": number, "filler": "x" * 100_000 + "!" * (number > 27)})
+    run.progress.supersede({"number": "last", "filler": "x" * 100_000 + "!"}, "filler")
     run.progress.append({"number": 30})
     run.close()
-    assert [row["number"] for row in read_rows(run.store.url)] == [*range(29), "last", 30]
+    assert [row["number"] for row in read_rows(run.store.url)] == [*range(28), "last", 30]

@@ -12,7 +12,7 @@ from dqn_dist.training.supervision.team import Team
 
 GLANCE_SECONDS = 0.5
 ROW_SECONDS = 5
-STALL_SECONDS = 10  # a row waits so much longer for new frames, so that the curve only goes forward
+STALL_SECONDS = 4  # a row waits so much longer for new frames, so that the curve only goes forward
 
 
 class Reporter:
@@ -27,10 +27,9 @@ class Reporter:
         team = self._team
         seconds = team.seconds
         team.meter.observe(seconds, team.acting.idle_share, team.learning.is_waiting)
-        # Once all frames are played, the next row is the last one.
         stalled = team.frames > self._first_frames and seconds >= self._row_at + STALL_SECONDS
         moved = team.frames > self._row_frames and seconds >= self._row_at
-        if team.pace.steps_left and (moved or stalled):
+        if moved or stalled:
             self._row_at, self._row_frames = seconds + ROW_SECONDS, team.frames
             progress = team.progress()
             self._run.progress.append(asdict(progress))
@@ -42,9 +41,7 @@ class Reporter:
         self._watch_store()
 
     def finish(self, progress: Progress, state: State) -> None:
-        history = self._run.progress
-        repeats = (history.last_row or {}).get("frames") == progress.frames
-        (history.replace_last if repeats else history.append)(asdict(progress))
+        self._run.progress.supersede(asdict(progress), "frames")
         self._write_status(state)
         self._show(progress, row=True)
 
