@@ -117,6 +117,7 @@ def main(minutes: float, kills: int, seed: int) -> None:
             chaos.run.process.terminate()
             code = chaos.run.process.wait()
         chaos.open_checkpoints()
+        counters = find_checkpoints(FolderStore(chaos.path), click.echo)[-1].manifest.counters
         rows = [
             json.loads(line) for line in (chaos.path / "progress.jsonl").read_text().splitlines()
         ]
@@ -125,6 +126,7 @@ def main(minutes: float, kills: int, seed: int) -> None:
     order = [(row["seconds"], row["frames"], row["updates"]) for row in rows]
     backward = sum(any(map(operator.lt, after, before)) for before, after in pairwise(order))
     ratio = rows[-1]["samples"] / (rows[-1]["frames"] / 4 - WARMUP)
+    arrived_ratio = rows[-1]["samples"] / (counters.arrived_steps - WARMUP)
     third = max(1, len(chaos.memory) // 3)
     early, late = (
         median(part or [0]) / 1e9 for part in (chaos.memory[:third], chaos.memory[-third:])
@@ -134,7 +136,8 @@ def main(minutes: float, kills: int, seed: int) -> None:
         == 143,
         f"checkpoints opened: {len(chaos.opened)}; problems: {chaos.problems}": not chaos.problems,
         f"rows: {len(rows)}; out of order: {backward}": not backward,
-        f"replay ratio: {ratio:.2f} of {RATIO}": 0.9 * RATIO <= ratio <= RATIO,
+        f"samples per step played: {ratio:.2f} of {RATIO}": 0.9 * RATIO <= ratio <= RATIO,
+        f"samples per step that reached a shard: {arrived_ratio:.2f}": arrived_ratio <= RATIO,
         f"PSS with a full replay: {early:.2f} GB early, {late:.2f} GB late": 0
         < late
         <= 1.1 * early,
