@@ -19,6 +19,7 @@ from dqn_dist.training.runtime import Runtime
 # Ray reads these as it is imported, and its processes inherit them.
 _SWITCHES = {
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "",  # or a head not started by `ray.init` reports the opt-out
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on every system, this keeps all ports on loopback
     "RAY_AUTH_MODE": "token",  # or any user of the machine could run code through those ports
     "RAY_AUTH_TOKEN": secrets.token_hex(32),
