@@ -38,7 +38,7 @@ resume: $(VENV)/.runtime
 	@exec $(BIN)/dqn-dist resume $(call quoted,RUN) $(call option,frames,FRAMES) $(value ARGS)
 
 test: setup
-	$(BIN)/pytest $(value ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(value ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -103,6 +103,7 @@ def test_divergence_ends_the_run_with_a_message(tmp_path):
 def test_a_terminal_gets_the_live_view(tmp_path):
     leader, follower = pty.openpty()
     args = ["train", "SpaceInvaders", "--recipe", "nips2013", "--frames", "900"]
+    args += ["--set", "learner.threads=1"]
     env = os.environ | {"TERM": "xterm", "COLUMNS": "80", "TTY_INTERACTIVE": "1"}
     with subprocess.Popen([*COMMAND, *args], cwd=tmp_path, env=env, stdout=follower) as process:
         os.close(follower)

@@ -11,7 +11,7 @@ import psutil
 
 ROOT = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-m", "dqn_dist"]
-QUICK = ["--set", "replay.warmup=2000", "--set", "evaluation.games=0"]
+QUICK = ["--set", "replay.warmup=2000", "--set", "evaluation.games=0", "--set", "learner.threads=1"]
 
 
 def run(*args, cwd, **options):

@@ -3,6 +3,7 @@
 import json
 
 from dqn_dist.errors import DqnError, RoleError
+from dqn_dist.messages import EvaluatorReport
 from dqn_dist.reporting.view import View
 from dqn_dist.runs.rewind import reopen
 from dqn_dist.runs.stores.locate import open_store
@@ -38,9 +39,12 @@ class InlineRemote:
         cost = self.runtime.seconds.get(f"{type(self.role).__name__}.{method}", 0.001)
         self.free_at = max(self.free_at, self.runtime.clock) + cost
         try:
-            return InlineReply(getattr(self.role, method)(*args), ready_at=self.free_at)
+            value = getattr(self.role, method)(*args)
         except DqnError as error:
             return InlineReply(error=error, ready_at=self.free_at)
+        if isinstance(value, EvaluatorReport):  # its own figure is for all of this process
+            value = value._replace(cpu_seconds=cost)
+        return InlineReply(value, ready_at=self.free_at)
 
 
 class InlineRuntime:
